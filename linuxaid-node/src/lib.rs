@@ -1,0 +1,1 @@
+//! linuxaid-agents.
