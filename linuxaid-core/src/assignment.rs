@@ -1,0 +1,94 @@
+//! What one Job was asked to do. Only the operator writes this, so it is trusted.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{hash::ShortHash, names::CommitId};
+
+/// Whether Puppet may change the node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Mode {
+    /// Puppet reports what it would change.
+    Report,
+    /// Puppet changes the node.
+    Enforce,
+}
+
+/// The operator's note on a Job, from which it can record the result after a restart.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Assignment {
+    /// Names this run.
+    pub id: ShortHash,
+    /// When the Job was created.
+    pub started_at: Timestamp,
+    /// A hash of the Node's UID.
+    pub node: ShortHash,
+    /// A hash of the node's boot id.
+    pub boot: ShortHash,
+    /// Whether Puppet may change the node.
+    pub mode: Mode,
+    /// The pool's revision.
+    pub revision: ShortHash,
+    /// The control repo's commit.
+    pub commit: CommitId,
+    /// A hash of the part of the revision that this node gets.
+    pub inputs: ShortHash,
+    /// A hash of the settings that apply to every revision.
+    pub overlay: ShortHash,
+    /// Names the Secret that the Job mounts.
+    pub secret: ShortHash,
+    /// A hash of the revoked keys, and of whether they were to be removed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revocation: Option<ShortHash>,
+    /// The pool's epoch, if it was enforcing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<ShortHash>,
+    /// The pool's last rolled-out revision at the time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rolled_out: Option<ShortHash>,
+    /// The rollout's batch that this run is part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch: Option<ShortHash>,
+    /// Run requests that were accepted up to this time are served.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<Timestamp>,
+    /// The run previews a revision that awaits approval.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub preview: bool,
+    /// Someone asked for this run to only report.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub report_only: bool,
+    /// The node already failed on the last rolled-out revision.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_failing: bool,
+}
+
+/// What the agent is told, in its environment. Holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Briefing {
+    /// The [`Assignment::id`], which the result repeats.
+    pub run: ShortHash,
+    /// The node's name.
+    pub node: String,
+    /// The node's pool.
+    pub pool: String,
+    /// The node's labels.
+    pub labels: BTreeMap<String, String>,
+    /// Whether Puppet may change the node.
+    pub mode: Mode,
+    /// The pool's revision.
+    pub revision: ShortHash,
+    /// Whether to remove revoked keys. True in an enforcing pool, even when Puppet only reports.
+    pub remove_revoked_keys: bool,
+    /// The agent stops the run after this many seconds.
+    pub deadline_seconds: u64,
+    /// Whether Puppet logs at debug level.
+    pub debug: bool,
+    /// Nothing but the interval or a retry caused this run.
+    pub routine: bool,
+}

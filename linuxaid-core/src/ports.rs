@@ -1,0 +1,4 @@
+//! The four traits through which the use cases reach the world.
+
+pub mod cluster;
+pub mod git;

@@ -1,0 +1,12 @@
+//! The stored data: what `NodeReport` and `PoolRollout` objects hold.
+//!
+//! Later releases must read what earlier ones wrote, so a new field needs a default.
+
+mod node;
+mod pool;
+
+pub use node::{HistoryEntry, NodeDetails, NodeStatus, PlanEntry, Revocation, RunRecord, State};
+pub use pool::{
+    AcceptedRequest, Batch, Condition, ConditionKind, Counts, Member, PoolSpec, PoolStatus, Regression,
+    RevocationStatus, RunRequest, Truth,
+};

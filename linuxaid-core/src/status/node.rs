@@ -1,0 +1,284 @@
+//! What a `NodeReport` holds.
+
+use std::{collections::BTreeMap, fmt};
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    access::Inventory,
+    assignment::{Assignment, Mode},
+    hash::ShortHash,
+    names::CommitId,
+    naming,
+    outcome::{AccessSummary, Findings, Summary},
+    reason::{Class, Reason},
+};
+
+/// A node's state, worst first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum State {
+    /// The last run failed, or none can start.
+    Failed,
+    /// There was no result for two intervals.
+    Stale,
+    /// A report-only run found changes.
+    Drifted,
+    /// There is no result yet.
+    #[default]
+    Pending,
+    /// The node is left alone.
+    Skipped,
+    /// There was nothing to change, or everything was changed.
+    InSync,
+}
+
+/// A report's `status`: everything but the long lists, so that the operator can hold it for every node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct NodeStatus {
+    /// The node's state.
+    pub state: State,
+    /// Why it is in that state; none when `InSync` or `Drifted`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    /// The explanation for a person.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// The UID of the Node that this report is about.
+    pub node_uid: String,
+    /// The node's pool.
+    pub pool: String,
+    /// Later pools that match the node too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub also_matches: Vec<String>,
+    /// The node's zone.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub zone: String,
+    /// The last run's mode.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
+    /// The last run's revision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<ShortHash>,
+    /// The last run's commit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<CommitId>,
+    /// How many changes the last run made or, in report-only, found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<u32>,
+    /// Whether a run is under way.
+    pub running: bool,
+    /// When the next run is due.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_run: Option<Timestamp>,
+    /// When a run last succeeded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_success: Option<Timestamp>,
+    /// What enforcing the pool's current revision would change here.
+    pub plan: PlanEntry,
+    /// Whether the revoked keys are gone; none when no key is revoked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revocation: Option<Revocation>,
+    /// The counts of the newest access inventory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access: Option<AccessSummary>,
+    /// When that inventory was taken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access_checked_at: Option<Timestamp>,
+    /// The last run that was not a preview.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_run: Option<Box<RunRecord>>,
+    /// The last enforcing run that got to judge its revision, where `lastRun` is a later one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_enforced: Option<Box<RunRecord>>,
+    /// The last preview of a revision that awaits approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preview: Option<Box<RunRecord>>,
+    /// Run requests that were accepted up to this time are served.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requests_served: Option<Timestamp>,
+    /// The node has had a run that neither was skipped nor failed for a passing reason.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub established: bool,
+}
+
+/// A finished run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunRecord {
+    /// What the operator asked for.
+    pub assignment: Assignment,
+    /// What the node answered.
+    pub result: Summary,
+    /// When it ended.
+    pub finished_at: Timestamp,
+    /// How many runs in a row, with this one, failed for a passing reason.
+    #[serde(default)]
+    pub passing_failures: u32,
+}
+
+/// A node's part in the fleet's plan.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+pub enum PlanEntry {
+    /// No run has looked at the current revision here yet.
+    #[default]
+    Unknown,
+    /// The run that looked failed.
+    Failed,
+    /// The node is left alone.
+    Skipped,
+    /// Nothing would change.
+    Unchanged,
+    /// The changes with this hash are pending. [`NodeDetails::planned`] lists them.
+    Changes(ShortHash),
+}
+
+/// Whether the revoked keys are gone from a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Revocation {
+    /// A run found none of them.
+    Gone,
+    /// A run found at least one.
+    Remains,
+    /// No run has looked everywhere for the current list.
+    Unconfirmed,
+}
+
+/// A report's `details`: the long lists.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct NodeDetails {
+    /// What `status.lastRun` found.
+    pub last_run: Findings,
+    /// What `status.preview` found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preview: Option<Findings>,
+    /// Who can log in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access: Option<Inventory>,
+    /// The last ten outcomes, newest first.
+    pub history: Vec<HistoryEntry>,
+}
+
+/// A past outcome.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HistoryEntry {
+    /// When the run ended.
+    pub finished_at: Timestamp,
+    /// The state that it gave.
+    pub state: State,
+    /// Why it failed or was skipped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    /// Its mode.
+    pub mode: Mode,
+    /// Whether it was a preview.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub preview: bool,
+    /// Its revision.
+    pub revision: ShortHash,
+    /// How many changes it made or found.
+    pub changes: u32,
+    /// How long it took.
+    pub duration_ms: u64,
+}
+
+impl State {
+    /// Every state, worst first.
+    pub const ALL: [Self; 6] = [Self::Failed, Self::Stale, Self::Drifted, Self::Pending, Self::Skipped, Self::InSync];
+
+    /// The state that a run's result gives.
+    pub fn after(mode: Mode, result: &Summary) -> Self {
+        match &result.problem {
+            Some(problem) if problem.reason.class() == Class::Skipped => Self::Skipped,
+            Some(_) => Self::Failed,
+            None if mode == Mode::Report && result.changes > 0 => Self::Drifted,
+            None => Self::InSync,
+        }
+    }
+}
+
+impl NodeStatus {
+    /// The report's labels, from which fleet views can group nodes without reading their reports.
+    pub fn labels(&self) -> BTreeMap<&'static str, String> {
+        BTreeMap::from([
+            (naming::POOL_LABEL, self.pool.clone()),
+            (naming::STATE_LABEL, self.state.to_string()),
+            (naming::PLAN_LABEL, self.plan.to_string()),
+            (naming::ACCESS_LABEL, self.access.map_or_else(|| "Unknown".to_owned(), |access| access.hash.to_string())),
+        ])
+    }
+
+    /// The last enforcing run that got to judge its revision.
+    pub fn enforced(&self) -> Option<&RunRecord> {
+        self.last_run.as_deref().filter(|run| run.left_its_mark()).or(self.last_enforced.as_deref())
+    }
+}
+
+impl RunRecord {
+    /// The state that this run gives.
+    pub fn state(&self) -> State {
+        State::after(self.assignment.mode, &self.result)
+    }
+
+    /// The class of its problem; none after a success.
+    pub fn class(&self) -> Option<Class> {
+        self.result.problem.as_ref().map(|problem| problem.reason.class())
+    }
+
+    /// Whether it succeeded or failed for good, and so says something about its revision.
+    pub fn is_conclusive(&self) -> bool {
+        matches!(self.class(), None | Some(Class::Lasting))
+    }
+
+    /// Whether the node must count as being on this run's revision.
+    pub fn left_its_mark(&self) -> bool {
+        self.assignment.mode == Mode::Enforce && (self.is_conclusive() || self.result.touched)
+    }
+}
+
+impl NodeDetails {
+    /// The findings behind `status.plan`.
+    pub fn planned(&self, status: &NodeStatus) -> &Findings {
+        self.preview.as_ref().filter(|_| status.preview.is_some()).unwrap_or(&self.last_run)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, formatter)
+    }
+}
+
+impl fmt::Display for PlanEntry {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Changes(hash) => fmt::Display::fmt(hash, formatter),
+            other => fmt::Debug::fmt(other, formatter),
+        }
+    }
+}
+
+impl From<PlanEntry> for String {
+    fn from(entry: PlanEntry) -> Self {
+        entry.to_string()
+    }
+}
+
+impl TryFrom<String> for PlanEntry {
+    type Error = crate::hash::InvalidHash;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        Ok(match text.as_str() {
+            "Unknown" => Self::Unknown,
+            "Failed" => Self::Failed,
+            "Skipped" => Self::Skipped,
+            "Unchanged" => Self::Unchanged,
+            hash => Self::Changes(hash.parse()?),
+        })
+    }
+}

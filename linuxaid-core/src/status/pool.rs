@@ -1,0 +1,273 @@
+//! What a `PoolRollout` holds.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::State;
+use crate::{assignment::Mode, hash::ShortHash, names::CommitId};
+
+/// What people decide about a pool. The operator never writes it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PoolSpec {
+    /// Keeps the current revision from reaching more nodes.
+    pub paused: bool,
+    /// With `rollout.approval: manual`, the one revision that may be enforced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approved_revision: Option<ShortHash>,
+    /// Any new value clears a halt and tries the revision again.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub resume: String,
+    /// Requests for runs, under any names. Each name is served once.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub runs: BTreeMap<String, RunRequest>,
+}
+
+/// A request for a run now. It bypasses no approval, halt or window.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct RunRequest {
+    /// The nodes to run; all of the pool's if empty.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<String>,
+    /// Only report, even in an enforcing pool.
+    pub report_only: bool,
+    /// Log at Puppet's debug level.
+    pub debug: bool,
+}
+
+/// A pool's state, and its rollout's memory.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PoolStatus {
+    /// A hash of the settings that the conditions refer to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings_hash: Option<ShortHash>,
+    /// `Ready`, `Progressing`, `Halted`, `SettingsValid` and `RefResolved`.
+    pub conditions: Vec<Condition>,
+    /// Whether the pool is set to enforce.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
+    /// The current revision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<ShortHash>,
+    /// The current revision's commit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<CommitId>,
+    /// The last revision that was rolled out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rolled_out: Option<ShortHash>,
+    /// The pool's nodes.
+    pub counts: Counts,
+    /// When the next window opens, while all are closed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_window: Option<Timestamp>,
+    /// Where revoked keys remain; none when no key is revoked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revocation: Option<RevocationStatus>,
+    /// Names the time since `enforce` was last switched on. Runs of another epoch prove nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<ShortHash>,
+    /// The rollout's current batch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch: Option<Batch>,
+    /// Nodes that the current revision broke.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub regressions: Vec<Regression>,
+    /// The spec's `paused`, as last seen.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
+    /// The spec's `approvedRevision`, as last seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approved_revision: Option<ShortHash>,
+    /// The spec's `resume`, as last acted on.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub resumed: String,
+    /// The spec's `runs` that the operator has seen.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub runs: BTreeMap<String, AcceptedRequest>,
+    /// The time that the last `kubectl rollout restart` of the operator gave.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restarted_at: Option<Timestamp>,
+    /// When that restart was accepted as a request to run every node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restart_accepted_at: Option<Timestamp>,
+}
+
+/// How many nodes a pool has, by state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Counts {
+    /// All nodes.
+    pub nodes: u32,
+    /// Nodes that have finished the current revision in the pool's mode.
+    pub updated: u32,
+    /// Nodes with a run under way.
+    pub running: u32,
+    /// Nodes with an account that left the data but can still log in.
+    pub with_abandoned_accounts: u32,
+    /// Nodes that are `Failed`.
+    pub failed: u32,
+    /// Nodes that are `Stale`.
+    pub stale: u32,
+    /// Nodes that are `Drifted`.
+    pub drifted: u32,
+    /// Nodes that are `Pending`.
+    pub pending: u32,
+    /// Nodes that are `Skipped`.
+    pub skipped: u32,
+    /// Nodes that are `InSync`.
+    pub in_sync: u32,
+}
+
+/// A Kubernetes condition.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    /// Which condition.
+    #[serde(rename = "type")]
+    pub kind: ConditionKind,
+    /// Whether it holds.
+    pub status: Truth,
+    /// A stable word for why.
+    pub reason: String,
+    /// The explanation for a person.
+    pub message: String,
+    /// When `status` last changed.
+    pub last_transition_time: Timestamp,
+}
+
+/// The conditions of a pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ConditionKind {
+    /// Every reachable node has finished the current revision, and none failed.
+    Ready,
+    /// The current revision is on its way to the nodes.
+    Progressing,
+    /// Regressions stopped the rollout.
+    Halted,
+    /// The newest settings are in force.
+    SettingsValid,
+    /// The last check of the ref succeeded.
+    RefResolved,
+}
+
+/// Whether a condition holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Truth {
+    /// It holds.
+    True,
+    /// It does not.
+    False,
+}
+
+/// The nodes that are trying a revision together.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Batch {
+    /// Names this batch on its Jobs.
+    pub id: ShortHash,
+    /// The revision being tried.
+    pub revision: ShortHash,
+    /// How many nodes of this batch have succeeded and soaked.
+    #[serde(default)]
+    pub succeeded: u32,
+    /// How many nodes the batch was allowed. A canary is 1.
+    pub size: u32,
+    /// The revision has succeeded on a node, in this batch or an earlier one.
+    #[serde(default)]
+    pub proven: bool,
+    /// The nodes that are not done yet.
+    #[serde(default)]
+    pub members: Vec<Member>,
+}
+
+/// A node in a batch.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Member {
+    /// The node's name.
+    pub node: String,
+    /// When its run started, once that run has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Timestamp>,
+    /// Until when it must stay Ready, once its run has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soak_until: Option<Timestamp>,
+    /// Its run succeeded.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub succeeded: bool,
+}
+
+/// A node that a revision broke.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Regression {
+    /// The node's name.
+    pub node: String,
+    /// The batch that it was in.
+    pub batch: ShortHash,
+    /// A hash of the part of the revision that it got.
+    pub inputs: ShortHash,
+    /// Puppet's error, or that the node went NotReady.
+    pub message: String,
+}
+
+/// A run request that the operator has seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AcceptedRequest {
+    /// A node has served the request once its report's `requestsServed` is this time or later.
+    pub accepted_at: Timestamp,
+    /// How many reachable nodes have yet to serve it.
+    pub remaining: u32,
+}
+
+/// Where revoked keys remain in a pool. Each list names 50 nodes at most.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct RevocationStatus {
+    /// How many nodes still accept a revoked key.
+    pub remaining: u32,
+    /// Those nodes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remaining_on: Vec<String>,
+    /// How many nodes have not confirmed that the keys are gone.
+    pub unconfirmed: u32,
+    /// Those nodes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unconfirmed_on: Vec<String>,
+}
+
+impl PoolStatus {
+    /// One of the conditions.
+    pub fn condition(&self, kind: ConditionKind) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.kind == kind)
+    }
+
+    /// Whether a condition holds.
+    pub fn is(&self, kind: ConditionKind) -> bool {
+        self.condition(kind).is_some_and(|condition| condition.status == Truth::True)
+    }
+}
+
+impl Counts {
+    /// How many nodes are in a state.
+    pub fn of(mut self, state: State) -> u32 {
+        *self.of_mut(state)
+    }
+
+    pub(crate) fn of_mut(&mut self, state: State) -> &mut u32 {
+        match state {
+            State::Failed => &mut self.failed,
+            State::Stale => &mut self.stale,
+            State::Drifted => &mut self.drifted,
+            State::Pending => &mut self.pending,
+            State::Skipped => &mut self.skipped,
+            State::InSync => &mut self.in_sync,
+        }
+    }
+}
