@@ -1,1 +1,3 @@
-//! linuxaid-agents.
+//! The Kubernetes side of linuxaid-agents: the operator's adapters and the kubectl plugin.
+
+pub mod resources;

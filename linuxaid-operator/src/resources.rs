@@ -1,0 +1,84 @@
+//! Our two custom resources as kube types. Their CRDs are generated from the core's types.
+
+use std::borrow::Cow;
+
+use kube::{
+    Resource,
+    core::{NamespaceResourceScope, ObjectMeta},
+};
+use linuxaid_core::{
+    naming,
+    status::{NodeDetails, NodeStatus, PoolSpec, PoolStatus},
+};
+use serde::{Deserialize, Serialize, Serializer, ser::SerializeStruct};
+
+/// The results of one node. It has no status subresource, so labels, status and details change in one write.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct NodeReport {
+    /// Its name is the node's.
+    pub metadata: ObjectMeta,
+    /// The state and the counts.
+    pub status: NodeStatus,
+    /// The long lists.
+    pub details: NodeDetails,
+}
+
+/// The rollout of one pool.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct PoolRollout {
+    /// Its name is the pool's.
+    pub metadata: ObjectMeta,
+    /// What people decide.
+    pub spec: PoolSpec,
+    /// What the operator writes, through the status subresource.
+    pub status: PoolStatus,
+}
+
+macro_rules! custom_resource {
+    ($kind:ident, $plural:literal, $($field:ident),*) => {
+        impl Resource for $kind {
+            type DynamicType = ();
+            type Scope = NamespaceResourceScope;
+
+            fn kind((): &()) -> Cow<'_, str> {
+                stringify!($kind).into()
+            }
+
+            fn group((): &()) -> Cow<'_, str> {
+                naming::GROUP.into()
+            }
+
+            fn version((): &()) -> Cow<'_, str> {
+                naming::VERSION.into()
+            }
+
+            fn plural((): &()) -> Cow<'_, str> {
+                $plural.into()
+            }
+
+            fn meta(&self) -> &ObjectMeta {
+                &self.metadata
+            }
+
+            fn meta_mut(&mut self) -> &mut ObjectMeta {
+                &mut self.metadata
+            }
+        }
+
+        impl Serialize for $kind {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                let mut object = serializer.serialize_struct(stringify!($kind), 5)?;
+                object.serialize_field("apiVersion", &Self::api_version(&()))?;
+                object.serialize_field("kind", &Self::kind(&()))?;
+                object.serialize_field("metadata", &self.metadata)?;
+                $(object.serialize_field(stringify!($field), &self.$field)?;)*
+                object.end()
+            }
+        }
+    };
+}
+
+custom_resource!(NodeReport, "nodereports", status, details);
+custom_resource!(PoolRollout, "poolrollouts", spec, status);
