@@ -16,6 +16,8 @@ pub const STATE_LABEL: &str = "linuxaid-agents.obmondo.com/state";
 pub const PLAN_LABEL: &str = "linuxaid-agents.obmondo.com/plan";
 /// On reports: a hash of the access inventory.
 pub const ACCESS_LABEL: &str = "linuxaid-agents.obmondo.com/access";
+/// Selects the settings ConfigMap, by which the plugin finds a release.
+pub const SETTINGS_SELECTOR: &str = "linuxaid-agents.obmondo.com/component=settings";
 /// On Nodes: any value but `false` stops runs there.
 pub const PAUSED_ANNOTATION: &str = "linuxaid-agents.obmondo.com/paused";
 /// The pool of the nodes that match no other.

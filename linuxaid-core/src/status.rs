@@ -4,9 +4,11 @@
 
 mod node;
 mod pool;
+mod row;
 
 pub use node::{HistoryEntry, NodeDetails, NodeStatus, PlanEntry, Revocation, RunRecord, State};
 pub use pool::{
     AcceptedRequest, Batch, Condition, ConditionKind, Counts, Member, PoolSpec, PoolStatus, Regression,
     RevocationStatus, RunRequest, Truth,
 };
+pub use row::{Column, NODE_COLUMNS, NodeRow};
