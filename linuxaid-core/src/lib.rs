@@ -13,4 +13,7 @@ pub mod observed;
 pub mod outcome;
 pub mod ports;
 pub mod reason;
+pub mod report;
 pub mod status;
+#[cfg(feature = "testing")]
+pub mod testing;

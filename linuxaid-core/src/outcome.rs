@@ -1,5 +1,11 @@
 //! The result of one run, as the node tells it.
 
+mod fit;
+pub mod text;
+pub mod wire;
+
+use std::fmt;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -116,5 +122,19 @@ impl From<Problem> for Outcome {
     fn from(problem: Problem) -> Self {
         let summary = Summary { problem: Some(problem), ..Summary::default() };
         Self { summary, findings: Findings::default(), access: None }
+    }
+}
+
+impl fmt::Display for PuppetError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(resource) = &self.resource {
+            write!(formatter, "{resource}: ")?;
+        }
+        formatter.write_str(&self.message)?;
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => write!(formatter, " ({file}:{line})"),
+            (Some(file), None) => write!(formatter, " ({file})"),
+            (None, _) => Ok(()),
+        }
     }
 }

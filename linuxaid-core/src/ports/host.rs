@@ -1,0 +1,152 @@
+//! The port to the operating system of the node that a run is on.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+use crate::reason::{Problem, Reason};
+
+/// The user and group id of root.
+pub const ROOT: u32 = 0;
+/// The largest file that [`NodeHost::read`] returns.
+pub const MAX_FILE_BYTES: usize = 16 << 20;
+
+/// One node's files and programs. Paths are absolute, as the host sees them.
+///
+/// A link that root made is followed. A link that another user could have made is followed only on behalf of that
+/// user, and only to something that they own.
+#[cfg_attr(feature = "testing", mockall::automock)]
+#[async_trait]
+pub trait NodeHost: Send + Sync {
+    /// The host's clock.
+    fn now(&self) -> Timestamp;
+
+    /// Takes the host until this value is dropped, once no other run, nor a command that one left behind, holds it.
+    async fn lock(&self, patience: Duration) -> Result<Lock, FileError>;
+
+    /// Reads a regular file on behalf of `user`; none if it does not exist. Never blocks on a FIFO or a device.
+    async fn read(&self, path: &str, user: u32) -> Result<Option<HostFile>, FileError>;
+
+    /// Whether anything is at `path`.
+    async fn exists(&self, path: &str) -> Result<bool, FileError>;
+
+    /// The sorted names in a directory; none if it does not exist.
+    async fn list(&self, directory: &str) -> Result<Vec<String>, FileError>;
+
+    /// Replaces a file in one step on behalf of its owner, unless it is already so. Makes missing directories.
+    async fn write(&self, path: &str, file: &HostFile) -> Result<(), FileError>;
+
+    /// Makes a directory of root's with these permission bits, and any missing ones above it.
+    async fn make_directory(&self, path: &str, mode: u32) -> Result<(), FileError>;
+
+    /// Removes a file, a link or a whole directory, if it exists.
+    async fn remove(&self, path: &str) -> Result<(), FileError>;
+
+    /// Runs a program as root. It runs to its end or its time limit even if the caller is killed.
+    async fn execute(&self, command: &Command) -> Result<Finished, Problem>;
+
+    /// Lets time pass.
+    async fn wait(&self, duration: Duration);
+}
+
+/// The answer to [`NodeHost::lock`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lock {
+    /// The host is ours.
+    Taken,
+    /// Another run held it for the whole wait.
+    Busy,
+}
+
+/// A regular file. It may hold secrets, so it has no `Debug`.
+#[derive(Clone, PartialEq, Eq)]
+pub struct HostFile {
+    /// Its bytes.
+    pub content: Vec<u8>,
+    /// Its owner.
+    pub user: u32,
+    /// Its group.
+    pub group: u32,
+    /// Its permission bits.
+    pub mode: u32,
+}
+
+/// A path on the host could not be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{path} on the host {fault}")]
+pub struct FileError {
+    /// The path.
+    pub path: String,
+    /// What is wrong with it.
+    pub fault: FileFault,
+}
+
+/// What is wrong with a path.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FileFault {
+    /// It leads through a link that may not be followed.
+    #[error("leads through a link that a user other than root could have made; remove the link")]
+    UntrustedLink,
+    /// It is a directory, a FIFO, a socket or a device.
+    #[error("is not a regular file")]
+    NotRegular,
+    /// It is larger than [`MAX_FILE_BYTES`].
+    #[error("is larger than {} MiB", MAX_FILE_BYTES >> 20)]
+    TooLarge,
+    /// The operating system refused, with these words.
+    #[error("cannot be used: {0}")]
+    System(String),
+}
+
+/// A program to run on the host.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Command {
+    /// The program and its arguments. No shell reads them, but every user of the host can.
+    pub words: Vec<String>,
+    /// Its environment, besides `PATH`. Only root can read it.
+    pub environment: BTreeMap<String, String>,
+    /// It is stopped, with its children, after this time.
+    pub time_limit: Duration,
+}
+
+/// A command that is over.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finished {
+    /// How it ended.
+    pub exit: Exit,
+    /// What it wrote to its standard output and error.
+    pub output: String,
+}
+
+/// How a program ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// By itself or by a signal, with this code.
+    Code(i32),
+    /// It was stopped at its time limit.
+    TimedOut,
+}
+
+impl HostFile {
+    /// A file of root's that every user can read.
+    pub fn public(content: impl Into<Vec<u8>>) -> Self {
+        Self { content: content.into(), user: ROOT, group: ROOT, mode: 0o644 }
+    }
+
+    /// A file that only root can read.
+    pub fn private(content: impl Into<Vec<u8>>) -> Self {
+        Self { mode: 0o600, ..Self::public(content) }
+    }
+
+    /// The content as text.
+    pub fn text(&self) -> std::borrow::Cow<'_, str> {
+        String::from_utf8_lossy(&self.content)
+    }
+}
+
+impl From<FileError> for Problem {
+    fn from(error: FileError) -> Self {
+        Self::new(Reason::HostError, format!("{error}."))
+    }
+}

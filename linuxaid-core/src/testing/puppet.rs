@@ -1,0 +1,74 @@
+//! A Puppet that keeps a list of what differs.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Mutex, MutexGuard},
+};
+
+use async_trait::async_trait;
+
+use crate::{
+    assignment::Mode,
+    outcome::Change,
+    ports::{
+        host::Exit,
+        puppet::{Applied, Apply, Puppet},
+    },
+    reason::Problem,
+    report::{Event, LogEntry, Report},
+};
+
+/// A [`Puppet`] that reports its drift until an enforcing run corrects it.
+#[derive(Default)]
+pub struct FakePuppet {
+    state: Mutex<PuppetState>,
+}
+
+/// Everything about a [`FakePuppet`] that a test can set or look at.
+#[derive(Default)]
+pub struct PuppetState {
+    /// What differs from the data.
+    pub drift: Vec<Change>,
+    /// While this is set, no catalog compiles.
+    pub compile_error: Option<String>,
+    /// The Hiera keys that the code asks for.
+    pub looked_up: Option<BTreeSet<String>>,
+    /// Every run so far.
+    pub runs: Vec<Apply>,
+}
+
+impl FakePuppet {
+    /// Puppet's state.
+    pub fn state(&self) -> MutexGuard<'_, PuppetState> {
+        self.state.lock().expect("no test panics while it holds the state")
+    }
+}
+
+#[async_trait]
+impl Puppet for FakePuppet {
+    async fn apply(&self, request: &Apply) -> Result<Applied, Problem> {
+        let mut state = self.state();
+        state.runs.push(request.clone());
+        if let Some(message) = state.compile_error.clone() {
+            let errors =
+                vec![LogEntry { level: "err".into(), message, source: "Puppet".into(), ..LogEntry::default() }];
+            return Ok(Applied { exit: Exit::Code(1), report: Err("it wrote none".into()), errors, looked_up: None });
+        }
+        let noop = request.mode == Mode::Report;
+        let drift = if noop { state.drift.clone() } else { std::mem::take(&mut state.drift) };
+        let changed = !noop && !drift.is_empty();
+        let status = if changed { "changed" } else { "unchanged" }.to_owned();
+        let mut report = Report { status, transaction_completed: true, noop, ..Report::default() };
+        for change in drift {
+            report.resource_statuses.entry(change.resource).or_default().events.push(Event {
+                property: Some(change.property),
+                previous_value: change.from.into(),
+                desired_value: change.to.into(),
+                message: None,
+                status: if noop { "noop" } else { "success" }.to_owned(),
+            });
+        }
+        let exit = Exit::Code(if changed { 2 } else { 0 });
+        Ok(Applied { exit, report: Ok(report), errors: Vec::new(), looked_up: state.looked_up.clone() })
+    }
+}
