@@ -4,6 +4,7 @@ pub mod access;
 pub mod agent_pod;
 pub mod assignment;
 pub mod code;
+pub mod git;
 pub mod hash;
 pub mod inputs;
 pub mod labels;
@@ -17,3 +18,4 @@ pub mod report;
 pub mod status;
 #[cfg(feature = "testing")]
 pub mod testing;
+pub mod wildcard;

@@ -1,1 +1,3 @@
-//! linuxaid-agents.
+//! The adapters that run on a node.
+
+pub mod git;

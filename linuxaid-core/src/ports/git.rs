@@ -48,7 +48,8 @@ pub type SecretData = std::collections::BTreeMap<String, Vec<u8>>;
 impl GitAccess {
     /// Joins the settings with the content of the Secret that `controlRepo.secretName` names.
     pub fn new(overlay: &crate::inputs::Overlay, secret: &SecretData) -> Self {
-        let text = |key: &str| secret.get(key).map(|bytes| String::from_utf8_lossy(bytes));
+        let text =
+            |key: &str| secret.get(key).map(|bytes| String::from_utf8_lossy(bytes).replace(['\u{feff}', '\r'], ""));
         Self {
             token: text("token").map(|token| token.trim().into()),
             ssh_key: text("ssh-privatekey").map(|key| format!("{}\n", key.trim()).into()),

@@ -1,0 +1,65 @@
+//! The `*` and `?` patterns of OpenSSH's files.
+
+/// Whether `text` fits `pattern`, in which `*` is any run of characters and `?` is any one.
+pub fn matches(pattern: &str, text: &str) -> bool {
+    let (pattern, text) = (pattern.as_bytes(), text.as_bytes());
+    let (mut at, mut read) = (0, 0);
+    let mut last_star = None;
+    while read < text.len() {
+        match (pattern.get(at), last_star) {
+            (Some(b'*'), _) => {
+                at += 1;
+                last_star = Some((at, read));
+            }
+            (Some(&byte), _) if byte == b'?' || byte == text[read] => (at, read) = (at + 1, read + 1),
+            (_, Some((after_star, swallowed))) => {
+                (at, read) = (after_star, swallowed + 1);
+                last_star = Some((at, read));
+            }
+            (_, None) => return false,
+        }
+    }
+    pattern[at..].iter().all(|&byte| byte == b'*')
+}
+
+/// Whether one of `texts` fits one of `patterns`, and none fits a pattern that starts with `!`.
+pub fn list_matches<'a>(patterns: impl IntoIterator<Item = &'a str>, texts: &[&str]) -> bool {
+    let fits = |pattern: &str| texts.iter().any(|text| matches(pattern, text));
+    let mut found = false;
+    for pattern in patterns {
+        match pattern.strip_prefix('!') {
+            Some(negated) if fits(negated) => return false,
+            Some(_) => {}
+            None => found |= fits(pattern),
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stars_and_question_marks() {
+        for (pattern, text, expected) in [
+            ("*", "", true),
+            ("*.conf", "10-a.conf", true),
+            ("*.conf", "a.conf.bak", false),
+            ("a*b*c", "abbcbc", true),
+            ("a?c", "abc", true),
+            ("a?c", "ac", false),
+            ("[git]:22", "[git]:22", true),
+            ("", "a", false),
+        ] {
+            assert_eq!(matches(pattern, text), expected, "{pattern} {text}");
+        }
+    }
+
+    #[test]
+    fn a_negation_wins_and_never_matches_alone() {
+        assert!(list_matches(["*", "!bob"], &["alice"]));
+        assert!(!list_matches(["*", "!bob"], &["alice", "bob"]));
+        assert!(!list_matches(["!bob"], &["alice"]));
+    }
+}
