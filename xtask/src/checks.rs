@@ -1,0 +1,125 @@
+//! Everything that CI checks, cheapest first.
+
+use anyhow::{Result, bail, ensure};
+use xshell::{Shell, cmd};
+
+use crate::cluster::Source;
+use crate::process::{Capture, step};
+use crate::{e2e, prerequisites, tools, workspace};
+
+/// What the core may depend on. None of these does I/O or reads a clock with the features that it uses.
+const PURE_CRATES: &[&str] = &[
+    "aho-corasick",
+    "async-trait",
+    "base64",
+    "futures",
+    "jiff",
+    "mockall",
+    "schemars",
+    "secrecy",
+    "semver",
+    "serde",
+    "serde-saphyr",
+    "serde_json",
+    "serde_path_to_error",
+    "sha2",
+    "ssh-key",
+    "thiserror",
+    "tracing",
+    "yaml_serde",
+];
+/// What must not come in through those either.
+const IO_CRATES: &[&str] = &["git2", "hyper", "k8s-openapi", "kube", "mio", "rustix", "tokio"];
+
+type Check = fn(&Shell) -> Result<()>;
+
+const CHECKS: &[(&str, Check)] = &[
+    ("rustfmt", |sh| cargo(sh, "fmt --all --check")),
+    ("shellcheck", shellcheck),
+    ("rubocop", rubocop),
+    ("oxlint", oxlint),
+    ("helm lint", |sh| cmd!(sh, "helm lint --strict chart --set certname=lint.example").text().map(drop)),
+    ("the core does no I/O", core_is_pure),
+    ("clippy", |sh| cargo(sh, "clippy --workspace --all-targets --locked -- --deny warnings")),
+    ("unit, adapter and doc tests", |sh| cargo(sh, "test --workspace --locked --no-fail-fast")),
+];
+
+/// Runs every check, also after one has failed, and then the scenarios.
+pub fn run(source: Source) -> Result<()> {
+    let sh = &workspace::shell()?;
+    prerequisites::docker(sh)?;
+    prerequisites::install(sh, &[prerequisites::BUILD, prerequisites::CLUSTER, prerequisites::CHECKS].concat())?;
+    tools::install(sh)?;
+    let mut failed = Vec::new();
+    for (name, check) in CHECKS {
+        if let Err(error) = step(name, || check(sh)) {
+            eprintln!("{error:#}");
+            failed.push(*name);
+        }
+    }
+    ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
+    e2e::run(source, &[], false)
+}
+
+fn cargo(sh: &Shell, arguments: &str) -> Result<()> {
+    Ok(workspace::cargo(sh).args(arguments.split(' ')).run()?)
+}
+
+fn shellcheck(sh: &Shell) -> Result<()> {
+    let scripts = sources(sh, ".sh", &["/sh", "bash"])?;
+    cmd!(sh, "shellcheck {scripts...}").text().map(drop)
+}
+
+fn rubocop(sh: &Shell) -> Result<()> {
+    let scripts = sources(sh, ".rb", &["ruby"])?;
+    cmd!(sh, "rubocop --lint --force-default-config --cache false {scripts...}").text().map(drop)
+}
+
+fn oxlint(sh: &Shell) -> Result<()> {
+    let scripts = sources(sh, ".js", &[])?;
+    cmd!(sh, "oxlint --deny-warnings {scripts...}").text().map(drop)
+}
+
+/// The checkout's files whose name has `extension`, or whose `#!` line ends in one of `interpreters`.
+fn sources(sh: &Shell, extension: &str, interpreters: &[&str]) -> Result<Vec<String>> {
+    let files = cmd!(sh, "git ls-files --cached --others --exclude-standard").text()?;
+    let is_script = |text: String| {
+        let first = text.lines().next().unwrap_or_default();
+        first.starts_with("#!") && interpreters.iter().any(|interpreter| first.ends_with(interpreter))
+    };
+    let is_source = |file: &&str| file.ends_with(extension) || sh.read_file(file).is_ok_and(is_script);
+    Ok(files.lines().filter(is_source).map(str::to_owned).collect())
+}
+
+fn core_is_pure(sh: &Shell) -> Result<()> {
+    let tree = "tree --package linuxaid-core --all-features --edges normal --prefix depth --format";
+    let tree = workspace::cargo(sh).args(tree.split(' ')).arg(" {p}").text()?;
+    check_dependencies(&tree)
+}
+
+/// Checks the lines `DEPTH NAME VERSION` of the core's dependency tree.
+fn check_dependencies(tree: &str) -> Result<()> {
+    for line in tree.lines() {
+        match line.split(' ').collect::<Vec<_>>()[..] {
+            [_, name, ..] if IO_CRATES.contains(&name) => bail!("linuxaid-core depends on {name}, which does I/O"),
+            ["1", name, ..] if !PURE_CRATES.contains(&name) => {
+                bail!("linuxaid-core depends on {name}; if that does no I/O, add it to PURE_CRATES in {}", file!())
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::check_dependencies;
+
+    #[test]
+    fn the_core_may_gain_no_unknown_dependency_and_no_runtime() {
+        let pure = "0 linuxaid-core v0.1.0\n1 serde v1.0.0\n2 serde_core v1.0.0";
+        assert!(check_dependencies(pure).is_ok());
+        assert!(check_dependencies(&format!("{pure}\n1 ureq v3.0.0")).is_err());
+        assert!(check_dependencies(&format!("{pure}\n3 tokio v1.0.0")).is_err());
+    }
+}

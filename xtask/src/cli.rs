@@ -1,0 +1,88 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+
+use crate::cluster::{self, Cluster, Source};
+use crate::{checks, e2e, image};
+
+/// Builds, tests and benchmarks linuxaid-agents.
+#[derive(Parser)]
+#[command(name = "cargo xtask", bin_name = "cargo xtask")]
+pub enum Task {
+    /// Run everything that CI checks
+    Test(SourceFlag),
+    /// Run scenarios on the kind cluster
+    E2e {
+        /// Run only the scenarios whose names contain one of these
+        filters: Vec<String>,
+        /// Run the slow scenarios too
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        source: SourceFlag,
+    },
+    /// Keep a kind cluster with our images loaded
+    #[command(subcommand)]
+    Cluster(ClusterTask),
+    /// Build the container images for release, and print the values that use them
+    Image {
+        /// Name the images REGISTRY/operator and REGISTRY/agent
+        #[arg(long)]
+        registry: Option<String>,
+        /// The tag of both images
+        #[arg(long, default_value = env!("CARGO_PKG_VERSION"))]
+        tag: String,
+        /// Push the images to the registry
+        #[arg(long, requires = "registry")]
+        push: bool,
+    },
+    #[command(hide = true)]
+    ServeGit { root: PathBuf },
+}
+
+/// What to do with the test cluster.
+#[derive(Subcommand)]
+pub enum ClusterTask {
+    /// Start the cluster unless it runs, and load freshly built images
+    Up(SourceFlag),
+    /// Remove the cluster
+    Down,
+    /// Print `export` lines for KUBECONFIG, PATH and LINUXAID_VALUES
+    Env,
+}
+
+/// The flag that chooses a [`Source`].
+#[derive(Args, Clone, Copy)]
+pub struct SourceFlag {
+    /// Build the nodes on kindest/node, and use the kind, kubectl and helm on PATH
+    #[arg(long)]
+    pull: bool,
+}
+
+impl From<SourceFlag> for Source {
+    fn from(flag: SourceFlag) -> Self {
+        if flag.pull { Self::Registry } else { Self::Packages }
+    }
+}
+
+impl Task {
+    /// Does the task.
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Test(source) => checks::run(source.into()),
+            Self::E2e { filters, all, source } => e2e::run(source.into(), &filters, all),
+            Self::Cluster(ClusterTask::Up(source)) => {
+                Cluster::up(source.into())?;
+                eprintln!("The cluster is up. Use it with: eval \"$(cargo xtask cluster env)\"");
+                Ok(())
+            }
+            Self::Cluster(ClusterTask::Down) => cluster::down(),
+            Self::Cluster(ClusterTask::Env) => cluster::environment().map(|exports| print!("{exports}")),
+            Self::Image { registry, tag, push } => image::release(registry.as_deref(), &tag, push),
+            Self::ServeGit { root } => cluster::git_server::serve(root),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Running scenarios on the test cluster, each from a clean start.
+
+mod diagnostics;
+mod release;
+mod scenarios;
+mod status;
+
+use std::ops::Deref;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, ensure};
+
+pub use self::release::{RELEASE, Release, only_on};
+pub use self::status::{Pool, Report};
+use crate::cluster::control_repo::ControlRepo;
+use crate::cluster::{Cluster, Source};
+use crate::process::retry;
+
+/// A valid SSH public key, whose private half was thrown away.
+pub const ALICE_KEY: &str =
+    "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIKmOjqZwpiGXY6L0qkzgoQJ91R8do/M3KgmbOtjSwEoj alice@example.com";
+/// Another such key.
+pub const BOB_KEY: &str =
+    "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAINQFgVDkJfyzZqx7Ia/BEdhoJiexE6Z7gFK3MdWrHbqY bob@example.com";
+
+/// Long enough for several Puppet runs on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+/// One test on the cluster. It fails by an error or by a panic, so `assert!` works.
+pub struct Scenario {
+    name: &'static str,
+    slow: bool,
+    run: fn(&Test) -> Result<()>,
+}
+
+impl Scenario {
+    /// A scenario that always runs. Its name is `topic::what_it_shows`.
+    pub const fn new(name: &'static str, run: fn(&Test) -> Result<()>) -> Self {
+        Self { name, slow: false, run }
+    }
+
+    /// A scenario that runs with `--all`, or when a filter names it.
+    pub const fn slow(name: &'static str, run: fn(&Test) -> Result<()>) -> Self {
+        Self { name, slow: true, run }
+    }
+}
+
+/// What a scenario works with: the [`Cluster`], as new, and its control repo.
+pub struct Test<'a> {
+    /// The served control repo.
+    pub repo: ControlRepo,
+    cluster: &'a Cluster,
+    started: Instant,
+}
+
+impl<'a> Test<'a> {
+    /// Resets the cluster.
+    pub fn new(cluster: &'a Cluster) -> Result<Self> {
+        Ok(Self { repo: cluster.reset()?, cluster, started: Instant::now() })
+    }
+
+    /// Says what the scenario turns to next.
+    pub fn note(&self, text: &str) {
+        println!("    {:>4.0} s  {text}", self.started.elapsed().as_secs_f64());
+    }
+
+    /// Repeats `attempt` until it succeeds, for three minutes at most.
+    pub fn eventually<T>(&self, what: &str, attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        retry(what, PATIENCE, attempt)
+    }
+}
+
+impl Deref for Test<'_> {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        self.cluster
+    }
+}
+
+/// Runs the scenarios whose names contain one of `filters`; without filters, all but the slow ones.
+pub fn run(source: Source, filters: &[String], all: bool) -> Result<()> {
+    let known = scenarios::TOPICS.iter().copied().flatten();
+    for filter in filters {
+        let names: Vec<&str> = known.clone().map(|scenario| scenario.name).collect();
+        let matches = names.iter().any(|name| name.contains(filter));
+        ensure!(matches, "no scenario's name contains {filter:?}; there are:\n  {}", names.join("\n  "));
+    }
+    let is_chosen = |scenario: &&Scenario| match filters {
+        [] => all || !scenario.slow,
+        _ => filters.iter().any(|filter| scenario.name.contains(filter)),
+    };
+    let cluster = Cluster::up(source)?;
+    let results: Vec<_> = known
+        .filter(is_chosen)
+        .map(|scenario| (scenario.name, attempt(&cluster, scenario.name, scenario.run)))
+        .collect();
+    conclude(&cluster, &results)
+}
+
+/// Runs `scenario` on a clean cluster, prints how it went, and returns whether it passed.
+fn attempt(cluster: &Cluster, name: &str, scenario: impl FnOnce(&Test) -> Result<()>) -> bool {
+    println!("--- {name}");
+    let start = Instant::now();
+    let result = catch_unwind(AssertUnwindSafe(|| scenario(&Test::new(cluster)?)));
+    let seconds = start.elapsed().as_secs();
+    match result.unwrap_or_else(|_| Err(anyhow!("an assertion failed; see above"))) {
+        Ok(()) => {
+            println!("ok   {name} ({seconds} s)");
+            true
+        }
+        Err(error) => {
+            diagnostics::print(cluster, name);
+            println!("FAIL {name} ({seconds} s): {error:#}");
+            false
+        }
+    }
+}
+
+fn conclude(cluster: &Cluster, results: &[(&str, bool)]) -> Result<()> {
+    // After a failure everything stays, to be looked at.
+    if results.last().is_some_and(|(_, passed)| *passed) {
+        cluster.remove_workloads()?;
+    }
+    let failed: Vec<&str> = results.iter().filter(|(_, passed)| !passed).map(|(name, _)| *name).collect();
+    let counts = format!("{} passed, {} failed", results.len() - failed.len(), failed.len());
+    ensure!(failed.is_empty(), "failed: {}\n{counts}", failed.join(", "));
+    println!("{counts}");
+    Ok(())
+}

@@ -1,0 +1,12 @@
+//! Builds, tests and benchmarks linuxaid-agents. `docs/development.md` describes the tasks.
+
+pub mod checks;
+pub mod cli;
+pub mod cluster;
+pub mod debian;
+pub mod e2e;
+pub mod image;
+pub mod prerequisites;
+pub mod process;
+pub mod tools;
+pub mod workspace;
