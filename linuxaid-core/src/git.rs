@@ -4,6 +4,7 @@ pub mod cache;
 pub mod failure;
 pub mod known_hosts;
 pub mod limits;
+pub mod proxy;
 pub mod puppetfile;
 pub mod refs;
 pub mod remote;

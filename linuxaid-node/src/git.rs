@@ -5,6 +5,7 @@ mod checkout;
 mod files;
 mod layout;
 mod library;
+mod relay;
 mod server;
 mod signature;
 mod store;

@@ -28,7 +28,7 @@ pub enum Failure {
     /// The proxy wants other credentials.
     ProxyRefused,
     /// The TLS certificate is not trusted.
-    Certificate(String),
+    Certificate,
     /// The download passed this many bytes.
     TooLarge(u64),
     /// The download took longer than this.
@@ -76,11 +76,13 @@ impl Failure {
             ),
             Self::Status(status) => return Self::Broken(format!("HTTP {status}")).problem(remote),
             Self::ProxyRefused => {
-                (GitError, format!("The proxy refused to reach {remote}. Check the user and password in its URL."))
+                (GitError, format!("The proxy refused to reach {remote}. Check its rules, and the login in its URL."))
             }
-            Self::Certificate(detail) => (
+            Self::Certificate => (
                 GitHostUntrusted,
-                format!("The TLS certificate of {remote} is not trusted ({detail}). Put a private CA in caBundle."),
+                format!(
+                    "The TLS certificate of {remote} has expired, is for another name, or is from an unknown CA. Put a private CA in caBundle."
+                ),
             ),
             Self::TooLarge(bytes) => (
                 InvalidRepo,
@@ -113,7 +115,7 @@ mod tests {
             (Failure::Status(403), Class::Lasting),
             (Failure::Status(404), Class::Lasting),
             (Failure::Refused, Class::Lasting),
-            (Failure::Certificate("expired".into()), Class::Lasting),
+            (Failure::Certificate, Class::Lasting),
             (Failure::TooLarge(1), Class::Lasting),
         ] {
             let problem = failure.problem(&remote);

@@ -155,7 +155,7 @@ mod tests {
                 "puppetlabs/stdlib (as modules/stdlib), a-b (as modules/b)",
             ),
             ("\nmod 'a', git: \"#{base}/a\"", "line 2: only mod"),
-            ("if true\nend", "line 1: only mod"),
+            ("require 'x'", "line 1: only mod"),
             ("mod 'a', git: 'A' if x", "line 1: only mod"),
             ("mod 'a', git: 'A", "line 1: only mod"),
             ("mod 'a',", "line 1: only mod"),

@@ -1,6 +1,9 @@
 //! Git URLs, and which of them get the token or go through a proxy.
 
-use std::{fmt, net::IpAddr};
+use std::{
+    fmt,
+    net::{IpAddr, SocketAddr},
+};
 
 use super::invalid_repo;
 use crate::{inputs::Network, reason::Problem};
@@ -22,10 +25,10 @@ pub enum Scheme {
 #[derive(Clone, PartialEq, Eq)]
 pub struct Remote {
     scheme: Scheme,
-    user: Option<String>,
-    password: Option<String>,
-    host: String,
-    port: u16,
+    pub(super) user: Option<String>,
+    pub(super) password: Option<String>,
+    pub(super) host: String,
+    pub(super) port: u16,
     /// Without a leading `/` only in the form `host:path`, where it is relative to the user's home.
     path: String,
 }
@@ -70,6 +73,11 @@ impl Remote {
             (Some(user), Some(password)) => self.with_user(&format!("{user}:{password}@")),
             _ => self.to_string(),
         }
+    }
+
+    /// The same repository under another host and port.
+    pub fn at(&self, server: SocketAddr) -> Self {
+        Self { host: server.ip().to_string(), port: server.port(), ..self.clone() }
     }
 
     /// The user to log in as over SSH.
@@ -174,13 +182,18 @@ impl Remote {
         })
     }
 
-    fn with_user(&self, login: &str) -> String {
+    /// The host, and the port unless it is the usual one.
+    pub(super) fn authority(&self) -> String {
         let host = if self.host.contains(':') { format!("[{}]", self.host) } else { self.host.clone() };
-        let (scheme, default_port) = self.scheme.name_and_port();
-        match &self.path {
-            path if !path.starts_with('/') => format!("{login}{host}:{path}"),
-            path if self.port == default_port => format!("{scheme}://{login}{host}{path}"),
-            path => format!("{scheme}://{login}{host}:{}{path}", self.port),
+        if self.port == self.scheme.name_and_port().1 { host } else { format!("{host}:{}", self.port) }
+    }
+
+    fn with_user(&self, login: &str) -> String {
+        let (scheme, authority, path) = (self.scheme.name_and_port().0, self.authority(), &self.path);
+        if path.starts_with('/') {
+            format!("{scheme}://{login}{authority}{path}")
+        } else {
+            format!("{login}{authority}:{path}")
         }
     }
 }

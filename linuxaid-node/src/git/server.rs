@@ -14,6 +14,7 @@ use linuxaid_core::{
         failure::Failure,
         known_hosts::HostKeys,
         limits::Limits,
+        proxy::Proxy,
         refs::{Fetch, Refs},
         remote::{Remote, Scheme},
     },
@@ -22,7 +23,7 @@ use linuxaid_core::{
 };
 use secrecy::ExposeSecret;
 
-use super::{Caller, library::Library};
+use super::{Caller, library::Library, relay::Relay};
 
 /// The servers of a control repo and of its modules.
 pub(super) struct Servers<'a> {
@@ -39,9 +40,9 @@ impl Servers<'_> {
     pub fn list(&self, remote: &Remote) -> Result<Refs, Problem> {
         // Only a fetch takes a redirect policy, so this is a fetch of nothing into nowhere.
         let nothing = Fetch { sources: vec!["refs/linuxaid/nothing".into()], depth: 1, optional: false };
-        self.exchange(remote, |options| {
+        self.exchange(remote, |address, options| {
             let nowhere = Repository::from_odb(Odb::new()?)?;
-            let connection = download(&nowhere, remote, &nothing, options)?;
+            let connection = download(&nowhere, address, &nothing, options)?;
             let mut refs = Refs::default();
             for head in connection.list()? {
                 let id = head.oid().to_string().parse().map_err(|_| git2::Error::from_str("it does not use SHA-1"))?;
@@ -53,8 +54,8 @@ impl Servers<'_> {
 
     /// Downloads objects, and changes no ref.
     pub fn fetch(&self, remote: &Remote, fetch: &Fetch, into: &Repository) -> Result<(), Problem> {
-        self.exchange(remote, |options| {
-            let bytes = download(into, remote, fetch, options)?.stats().received_bytes();
+        self.exchange(remote, |address, options| {
+            let bytes = download(into, address, fetch, options)?.stats().received_bytes();
             tracing::info!("Fetched {bytes} bytes of {} from {remote}", fetch.sources.join(" and "));
             Ok(())
         })
@@ -63,7 +64,7 @@ impl Servers<'_> {
     fn exchange<T>(
         &self,
         remote: &Remote,
-        talk: impl FnOnce(&mut FetchOptions<'_>) -> Result<T, git2::Error>,
+        talk: impl FnOnce(&str, &mut FetchOptions<'_>) -> Result<T, git2::Error>,
     ) -> Result<T, Problem> {
         self.caller.check()?;
         let host_keys = HostKeys::of(remote, &self.access.known_hosts);
@@ -72,7 +73,11 @@ impl Servers<'_> {
             (_, Some(bundle)) => self.library.trust(bundle)?,
             (_, None) => {}
         }
+        let relay = self.relay(remote).map_err(|detail| Failure::Broken(detail).problem(remote))?;
+        let stand_in = relay.as_ref().filter(|_| remote.scheme() == Scheme::Http).map(|relay| remote.at(relay.address));
         let exchange = Exchange {
+            first_hop: stand_in.unwrap_or_else(|| remote.clone()),
+            relay,
             servers: self,
             remote,
             host_keys,
@@ -81,20 +86,31 @@ impl Servers<'_> {
             verified: Cell::new(false),
             stopped_by: RefCell::default(),
         };
-        let result = exchange.options().and_then(|mut options| talk(&mut options));
+        let result = exchange.options().and_then(|mut options| talk(&exchange.first_hop.address(), &mut options));
         result.map_err(|error| exchange.stopped_by.take().unwrap_or_else(|| exchange.failure(&error).problem(remote)))
+    }
+
+    fn relay(&self, remote: &Remote) -> Result<Option<Relay>, String> {
+        let Some(url) = remote.proxy(&self.access.network) else { return Ok(None) };
+        match Proxy::parse(url) {
+            Some(proxy) => {
+                Relay::start(proxy, remote.clone(), self.limits.silence).map(Some).map_err(|error| error.to_string())
+            }
+            None if remote.scheme() == Scheme::Https && url.starts_with("https://") => Ok(None),
+            None => Err("its proxy must have the form http://user:password@host:port".into()),
+        }
     }
 }
 
 fn download<'a>(
     repository: &'a Repository,
-    remote: &Remote,
+    address: &str,
     fetch: &Fetch,
     options: &mut FetchOptions<'_>,
 ) -> Result<git2::Remote<'a>, git2::Error> {
     // A pattern is valid only with a destination, although nothing is written there.
     let refspec = |source: &String| if source.ends_with('*') { format!("{source}:{source}") } else { source.clone() };
-    let mut connection = repository.remote_anonymous(&remote.address())?;
+    let mut connection = repository.remote_anonymous(address)?;
     connection.download(&fetch.sources.iter().map(refspec).collect::<Vec<_>>(), Some(options.depth(fetch.depth)))?;
     Ok(connection)
 }
@@ -102,6 +118,9 @@ fn download<'a>(
 struct Exchange<'a> {
     servers: &'a Servers<'a>,
     remote: &'a Remote,
+    /// What libgit2 takes the repository's URL to be.
+    first_hop: Remote,
+    relay: Option<Relay>,
     host_keys: HostKeys,
     started: Instant,
     /// The URLs that got our credential. libgit2 would ask again without end for one that was refused.
@@ -118,11 +137,15 @@ impl Exchange<'_> {
         let mut callbacks = RemoteCallbacks::new();
         callbacks
             .credentials(|url, _, kinds| self.credential(url, kinds))
-            .certificate_check(|certificate, _| self.check_host(certificate))
             .transfer_progress(|progress| self.check_progress(progress.received_bytes()).is_ok())
             .sideband_progress(|_| self.check_progress(0).is_ok());
+        if self.remote.scheme() == Scheme::Ssh {
+            callbacks.certificate_check(|certificate, _| self.check_host(certificate));
+        }
         let mut proxy = ProxyOptions::new();
-        if let Some(url) = self.remote.proxy(&access.network) {
+        if let Some(relay) = &self.relay {
+            proxy.url(&format!("http://{}", relay.address))?;
+        } else if let Some(url) = self.remote.proxy(&access.network) {
             proxy.url(url)?;
         }
         let holds_token = access.token.is_some() && control.shares_token_with(self.remote);
@@ -141,8 +164,8 @@ impl Exchange<'_> {
         let Some(secret) = (if is_ssh { &access.ssh_key } else { &access.token }) else {
             return Err(self.fail(Failure::NoCredentials));
         };
-        let is_ours = |remote: &Remote| control.shares_token_with(remote);
-        let may_have_token = is_ours(self.remote) && Remote::parse(url).is_ok_and(|asking| is_ours(&asking));
+        let may_have_token = control.shares_token_with(self.remote)
+            && Remote::parse(url).is_ok_and(|asking| self.first_hop.shares_token_with(&asking));
         if !is_ssh && !may_have_token {
             return Err(self.fail(Failure::ForeignServer));
         }
@@ -160,8 +183,8 @@ impl Exchange<'_> {
     }
 
     fn check_host(&self, certificate: &Cert<'_>) -> Result<CertificateCheckStatus, git2::Error> {
-        let Some(key) = certificate.as_hostkey() else { return Ok(CertificateCheckStatus::CertificatePassthrough) };
-        self.host_keys.verify(key.hostkey().unwrap_or_default()).map_err(|problem| self.stop(problem))?;
+        let key = certificate.as_hostkey().and_then(|key| key.hostkey());
+        self.host_keys.verify(key.unwrap_or_default()).map_err(|problem| self.stop(problem))?;
         self.verified.set(true);
         Ok(CertificateCheckStatus::CertificateOk)
     }
@@ -188,6 +211,9 @@ impl Exchange<'_> {
 
     /// libgit2 tells most causes apart only in its messages.
     fn failure(&self, error: &git2::Error) -> Failure {
+        if let Some(detail) = self.relay.as_ref().and_then(|relay| relay.failure.get()) {
+            return Failure::Broken(detail.clone());
+        }
         let detail = self.without_secrets(error.message());
         let says = |words: &[&str]| words.iter().any(|word| detail.contains(word));
         if let Some(status) = detail.strip_prefix("unexpected http status code: ").and_then(|code| code.parse().ok()) {
@@ -197,9 +223,11 @@ impl Exchange<'_> {
             _ if says(&["No space left", "quota exceeded", "Read-only file system", "File too large"]) => {
                 Failure::Storage(detail)
             }
-            _ if says(&["proxy authentication", "proxy requires"]) => Failure::ProxyRefused,
+            _ if says(&["proxy authentication", "proxy requires", "proxy returned unexpected status: 40"]) => {
+                Failure::ProxyRefused
+            }
             _ if says(&["cannot redirect"]) => Failure::Redirected(detail),
-            (ErrorClass::Ssl, _) if says(&["certificate"]) => Failure::Certificate(detail),
+            (_, ErrorCode::Certificate) => Failure::Certificate,
             (ErrorClass::Ssh, _) if says(&["private key", "public key", "Private key"]) => Failure::UnusableKey(detail),
             (ErrorClass::Ssh, ErrorCode::Eof) if self.verified.get() => Failure::NoRepository(detail),
             (_, ErrorCode::Auth) => Failure::Refused,
@@ -210,7 +238,7 @@ impl Exchange<'_> {
     /// A server may quote what it was sent, and libgit2 quotes URLs.
     fn without_secrets(&self, message: &str) -> String {
         let access = &self.servers.access;
-        let mut message = message.replace(&self.remote.address(), &self.remote.to_string());
+        let mut message = message.replace(&self.first_hop.address(), &self.remote.to_string());
         let token = access.token.as_ref().map(ExposeSecret::expose_secret);
         let proxy = self.remote.proxy(&access.network).and_then(|url| Some(url.rsplit_once('@')?.0));
         for secret in token.into_iter().chain(proxy).filter(|secret| !secret.is_empty()) {

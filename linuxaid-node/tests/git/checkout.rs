@@ -69,9 +69,9 @@ fn every_kind_of_edit_is_undone_without_the_server() {
     let code = node.resolve(&url, "main").unwrap();
     node.check_out(&code).unwrap();
     server.state().is_down = true;
-    let listing = || find(&node.path(""), &["-name", ".git", "-prune", "-o", "-printf", "%P %M %l\n"]);
+    let listing = || find(&node.path(""), &["-name", ".git", "-prune", "-o", "-printf", "%P %M;%l\n"]);
     let clean = listing();
-    assert!(clean.contains("bin/enc -rwxr-xr-x ") && clean.contains("link lrwxrwxrwx site.pp"), "{clean:?}");
+    assert!(clean.contains("bin/enc -rwxr-xr-x;") && clean.contains("link lrwxrwxrwx;site.pp"), "{clean:?}");
 
     let outside = node.directory.path().join("outside");
     let edits: [&dyn Fn() -> std::io::Result<()>; 8] = [

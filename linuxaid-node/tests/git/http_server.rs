@@ -60,7 +60,7 @@ impl HttpServer {
                 .args(more))
         };
         certificate("ca", &format!("/CN={}", root.path().file_name().unwrap().display()), &[]);
-        let issued = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "subjectAltName=DNS:localhost"];
+        let issued = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "subjectAltName=DNS:localhost,IP:192.0.2.1"];
         certificate("server", "/CN=localhost", &issued);
         let mut tls = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls()).unwrap();
         tls.set_private_key_file(root.path().join("server.key"), SslFiletype::PEM).unwrap();

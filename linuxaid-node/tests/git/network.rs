@@ -65,21 +65,22 @@ fn a_private_ca_must_be_given_and_the_name_must_fit() {
     assert_fails(client.resolve(&url, ""), Reason::GitHostUntrusted, "caBundle is not");
     client.access.network.ca_bundle = Some(format!("\u{feff}{}", ca.replace('\n', "\r\n")));
     assert_eq!(client.deploy(&url, "").unwrap(), "one");
-    assert_fails(client.resolve(&url.replace("localhost", "127.0.0.1"), ""), Reason::GitHostUntrusted, "hostname");
+    assert_fails(client.resolve(&url.replace("localhost", "127.0.0.1"), ""), Reason::GitHostUntrusted, "another name");
 }
 
 #[test]
 fn https_and_http_go_through_a_proxy() {
     let (server, ca) = HttpServer::with_tls();
     let (_origin, url) = server.add("control");
-    let (_plain, _plain_origin, plain_url) = HttpServer::with_repo();
+    let (plain, _plain_origin, plain_url) = HttpServer::with_repo();
     server.state().token = Some("secret".into());
+    plain.state().token = Some("secret".into());
     let proxy = Proxy::start();
     let mut client = Client::with_secret("token", "secret");
     client.access.network.ca_bundle = Some(ca);
 
     client.access.network.https_proxy = Some(format!("http://me:wrong-password@{}", proxy.address));
-    let refused = assert_fails(client.resolve(&url, ""), Reason::GitError, "proxy");
+    let refused = assert_fails(client.resolve(&url, ""), Reason::GitError, "The proxy refused");
     assert!(!refused.contains("wrong-password"));
     assert_eq!(server.state().requests, 0);
 
@@ -91,7 +92,9 @@ fn https_and_http_go_through_a_proxy() {
     assert!(log.contains("CONNECT localhost:") && log.contains(&format!("POST {plain_url}")), "{log}");
 
     drop(proxy);
-    assert_fails(client.resolve(&url, ""), Reason::GitError, "Cannot fetch");
+    for url in [&url, &plain_url] {
+        assert_fails(client.resolve(url, ""), Reason::GitError, "cannot be reached");
+    }
     client.access.network.no_proxy = Some("localhost".into());
     assert_eq!(client.deploy(&url, "").unwrap(), "one");
 }
@@ -112,10 +115,14 @@ fn ssh_host_keys_are_always_verified() {
     let server = SshServer::start("rsa");
     let mut client = server.client();
     client.access.known_hosts.clear();
-    let unknown = assert_fails(client.resolve(&server.url, ""), Reason::GitHostUntrusted, &server.ecdsa.fingerprint());
+    let unknown =
+        assert_fails(client.resolve(&server.url, ""), Reason::GitHostUntrusted, &server.ed25519.fingerprint());
+
+    client.access.known_hosts = unknown.split_once("knownHosts: ").unwrap().1.to_owned();
+    client.resolve(&server.url, "").unwrap();
 
     let file = server.root.path().join("known_hosts");
-    fs::write(&file, format!("{}\n", unknown.split_once("knownHosts: ").unwrap().1)).unwrap();
+    fs::write(&file, format!("{} {}\n", server.host, server.ecdsa.public)).unwrap();
     run(Command::new("ssh-keygen").arg("-Hf").arg(&file));
     client.access.known_hosts = fs::read_to_string(file).unwrap();
     assert!(client.access.known_hosts.starts_with("|1|") && client.access.known_hosts.contains("ecdsa-sha2"));

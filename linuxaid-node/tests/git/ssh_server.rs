@@ -58,7 +58,7 @@ impl SshServer {
         Self { root, origin, url, host: format!("[127.0.0.1]:{port}"), ecdsa, ed25519, user }
     }
 
-    /// A client with the user's key, which knows only the host key that libssh2 would not ask for by itself.
+    /// A client with the user's key, which knows one of the server's two host keys.
     pub fn client(&self) -> Client {
         let mut client = Client::with_secret("ssh-privatekey", self.user.private.trim());
         client.access.known_hosts = format!("{} {}", self.host, self.ed25519.public);
