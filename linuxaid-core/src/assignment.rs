@@ -52,7 +52,7 @@ pub struct Assignment {
     pub rolled_out: Option<ShortHash>,
     /// The rollout's batch that this run is part of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub batch: Option<ShortHash>,
+    pub trial: Option<Trial>,
     /// Run requests that were accepted up to this time are served.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Timestamp>,
@@ -65,6 +65,18 @@ pub struct Assignment {
     /// The node already failed on the last rolled-out revision.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_failing: bool,
+}
+
+/// A run's part in a rollout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Trial {
+    /// The [`crate::status::Batch::attempt`].
+    pub attempt: ShortHash,
+    /// The [`crate::status::Batch::number`].
+    pub batch: u32,
+    /// Since when the node had been Ready. Any other time means that it was not Ready in between.
+    pub ready_since: Timestamp,
 }
 
 /// What the agent is told, in its environment. Holds no secret.

@@ -8,7 +8,7 @@ mod row;
 
 pub use node::{HistoryEntry, NodeDetails, NodeStatus, PlanEntry, Revocation, RunRecord, State};
 pub use pool::{
-    AcceptedRequest, Batch, Condition, ConditionKind, Counts, Member, PoolSpec, PoolStatus, Regression,
-    RevocationStatus, RunRequest, Truth,
+    AcceptedRequest, Batch, Condition, ConditionKind, Counts, PoolSpec, PoolStatus, Regression, RevocationStatus,
+    RunRequest, Tier, Truth, Wave,
 };
 pub use row::{Column, NODE_COLUMNS, NodeRow};

@@ -93,9 +93,18 @@ pub struct NodeStatus {
     /// The last enforcing run that got to judge its revision, where `lastRun` is a later one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_enforced: Option<Box<RunRecord>>,
-    /// The last preview of a revision that awaits approval.
+    /// The last run in a batch of the current rollout, where `lastRun` is a later one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_trial: Option<Box<RunRecord>>,
+    /// The last preview of a revision that awaits approval or a window.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preview: Option<Box<RunRecord>>,
+    /// The newest run whose result is saved here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_saved: Option<ShortHash>,
+    /// When this report was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub managed_since: Option<Timestamp>,
     /// Run requests that were accepted up to this time are served.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requests_served: Option<Timestamp>,
@@ -216,6 +225,11 @@ impl NodeStatus {
     /// The last enforcing run that got to judge its revision.
     pub fn enforced(&self) -> Option<&RunRecord> {
         self.last_run.as_deref().filter(|run| run.left_its_mark()).or(self.last_enforced.as_deref())
+    }
+
+    /// The last run in a rollout's batch.
+    pub fn trial(&self) -> Option<&RunRecord> {
+        self.last_run.as_deref().filter(|run| run.assignment.trial.is_some()).or(self.last_trial.as_deref())
     }
 }
 

@@ -105,6 +105,8 @@ pub struct Counts {
     pub nodes: u32,
     /// Nodes that have finished the current revision in the pool's mode.
     pub updated: u32,
+    /// Reachable nodes whose report does not say yet what the current revision would change.
+    pub unplanned: u32,
     /// Nodes with a run under way.
     pub running: u32,
     /// Nodes with an account that left the data but can still log in.
@@ -164,42 +166,53 @@ pub enum Truth {
     False,
 }
 
-/// The nodes that are trying a revision together.
+/// The nodes that are trying a revision together. Their Jobs and reports name the batch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Batch {
-    /// Names this batch on its Jobs.
-    pub id: ShortHash,
+    /// Names the time since the last `resume` or finished rollout. Runs of another attempt are not judged.
+    pub attempt: ShortHash,
+    /// Counts the attempt's batches, from 1.
+    pub number: u32,
     /// The revision being tried.
     pub revision: ShortHash,
-    /// How many nodes of this batch have succeeded and soaked.
-    #[serde(default)]
-    pub succeeded: u32,
-    /// How many nodes the batch was allowed. A canary is 1.
+    /// When that revision's first batch began.
+    pub since: Timestamp,
+    /// How many nodes the batch may take. A canary is 1.
     pub size: u32,
-    /// The revision has succeeded on a node, in this batch or an earlier one.
-    #[serde(default)]
-    pub proven: bool,
-    /// The nodes that are not done yet.
-    #[serde(default)]
-    pub members: Vec<Member>,
+    /// Which nodes it takes.
+    pub wave: Wave,
 }
 
-/// A node in a batch.
+/// Nodes that may share a batch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Member {
-    /// The node's name.
-    pub node: String,
-    /// When its run started, once that run has ended.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub started_at: Option<Timestamp>,
-    /// Until when it must stay Ready, once its run has ended.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub soak_until: Option<Timestamp>,
-    /// Its run succeeded.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub succeeded: bool,
+pub struct Wave {
+    /// Their place in the rollout's order.
+    pub tier: Tier,
+    /// Whether they are control-plane nodes, which go singly.
+    pub control_plane: bool,
+    /// Their zone.
+    pub zone: String,
+}
+
+/// A node's place in a rollout's order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Tier {
+    /// It failed on a revision that was not rolled out.
+    Suspect,
+    /// It got a revision that was replaced before it was rolled out.
+    Superseded,
+    /// Nothing is known against it.
+    Healthy,
+    /// It fails on the last revision that was rolled out.
+    Broken,
+    /// It runs the control plane.
+    ControlPlane,
+    /// It joined during the rollout, or fails before anything was enforced.
+    Latecomer,
+    /// Its last run failed for a passing reason.
+    Flaky,
 }
 
 /// A node that a revision broke.
@@ -208,8 +221,8 @@ pub struct Member {
 pub struct Regression {
     /// The node's name.
     pub node: String,
-    /// The batch that it was in.
-    pub batch: ShortHash,
+    /// The run that broke it.
+    pub run: ShortHash,
     /// A hash of the part of the revision that it got.
     pub inputs: ShortHash,
     /// Puppet's error, or that the node went NotReady.
