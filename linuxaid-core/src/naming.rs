@@ -6,6 +6,14 @@ use crate::hash::ShortHash;
 pub const GROUP: &str = "linuxaid-agents.obmondo.com";
 /// The API version of `NodeReport` and `PoolRollout`.
 pub const VERSION: &str = "v1alpha1";
+/// The product's name, which is the value of [`APP_LABEL`].
+pub const APP: &str = "linuxaid-agents";
+/// On Jobs, pods and our Secrets: [`APP`].
+pub const APP_LABEL: &str = "app.kubernetes.io/name";
+/// On Jobs, pods and our Secrets: the release's full name.
+pub const RELEASE_LABEL: &str = "linuxaid-agents.obmondo.com/release";
+/// On Jobs and pods: `agent`.
+pub const COMPONENT_LABEL: &str = "linuxaid-agents.obmondo.com/component";
 /// On Jobs and pods: [`node_label`] of their node.
 pub const NODE_LABEL: &str = "linuxaid-agents.obmondo.com/node";
 /// On reports and Jobs: the pool.
