@@ -1,4 +1,4 @@
-//! A node's labels.
+//! A node's labels, and what Kubernetes accepts as a label or a name.
 
 /// Labels packed into one string, because the operator holds those of every node.
 ///
@@ -26,4 +26,28 @@ impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Labels {
         }
         Self(packed.into())
     }
+}
+
+/// Whether text can be a label's name, such as `topology.kubernetes.io/zone`.
+pub(crate) fn is_key(text: &str) -> bool {
+    let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
+    prefix.is_none_or(is_object_name) && !name.is_empty() && is_value(name)
+}
+
+/// Whether text can be a label's value.
+pub(crate) fn is_value(text: &str) -> bool {
+    const INNER: [char; 3] = ['-', '_', '.'];
+    text.len() <= 63
+        && text.trim_matches(INNER) == text
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || INNER.contains(&c))
+}
+
+/// Whether text can name a Node or a Secret.
+pub(crate) fn is_object_name(text: &str) -> bool {
+    text.len() <= 253
+        && text.split('.').all(|part| {
+            !part.is_empty()
+                && part.trim_matches('-') == part
+                && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        })
 }

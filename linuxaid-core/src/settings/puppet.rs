@@ -1,0 +1,59 @@
+//! The values that go into Puppet's configuration file.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    invalid::{Invalid, child},
+    values::form::Puppet,
+};
+
+/// Settings that a run relies on, or that would let a part of the catalog pass for the whole; each with what to use instead.
+const OWNED: &[(&str, &str)] = &[
+    ("noop", "use enforce"),
+    ("certname node_name_value node_name_fact", "use certname"),
+    ("environment", "use openvoxEnvironment"),
+    ("node_terminus external_nodes", "use puppet.enc"),
+    ("show_diff", "use puppet.showDiff"),
+    ("runinterval splay splaylimit", "use interval"),
+    ("runtimeout", "use agentJob.activeDeadlineSeconds"),
+    ("http_proxy_host http_proxy_port http_proxy_user http_proxy_password no_proxy", "use proxy"),
+    ("server server_list ca_server report_server use_srv_records", "runs use no server"),
+    (
+        "tags skip_tags use_cached_catalog catalog_terminus catalog_cache_terminus code",
+        "every run applies the whole catalog",
+    ),
+    ("report reports lastrunreport lastrunfile logdest log_level color", "the agent reads Puppet's report and log"),
+    (
+        "config confdir codedir vardir ssldir statedir environmentpath hiera_config",
+        "the agent lays out the node's files",
+    ),
+    ("data_binding_terminus", "the values reach Puppet through Hiera"),
+];
+
+pub(super) fn settings(puppet: &Puppet, invalid: &mut Invalid) -> BTreeMap<String, String> {
+    for (name, value) in &puppet.settings {
+        let path = child("puppet.settings", name);
+        if name.is_empty() || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_')) {
+            invalid.add(&path, "is not the name of a Puppet setting, such as strict_variables");
+        } else if let Some((_, advice)) = OWNED.iter().find(|(names, _)| names.split(' ').any(|owned| owned == name)) {
+            invalid.add(&path, format!("cannot be set here: {advice}"));
+        } else if value.0.trim().contains(char::is_control) {
+            invalid.add(&path, "must be one line");
+        }
+    }
+    puppet.settings.iter().map(|(name, value)| (name.clone(), value.0.trim().to_owned())).collect()
+}
+
+/// The node classifier, as in [`crate::inputs::Program::enc`].
+pub(super) fn classifier(puppet: &Puppet, invalid: &mut Invalid) -> Option<String> {
+    let path = match puppet.enc.as_str() {
+        "" => return None,
+        "none" => return Some(String::new()),
+        path => path.strip_prefix("./").unwrap_or(path),
+    };
+    let is_plain = |part: &str| part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    if !path.split('/').all(|part| !matches!(part, "" | "." | "..") && is_plain(part)) {
+        invalid.add("puppet.enc", format!("{path:?} is not a path inside the control repo, such as bin/enc.rb"));
+    }
+    Some(path.to_owned())
+}
