@@ -1,4 +1,6 @@
 //! The Kubernetes side of linuxaid-agents: the operator's adapters and the kubectl plugin.
 
 pub mod cluster;
+mod dashboard;
+pub mod plugin;
 pub mod resources;

@@ -23,12 +23,13 @@ use crate::{
 
 /// The longest line of other output in a log: a hundred of them and the lists stay within what the operator reads.
 pub const MAX_LOG_LINE_BYTES: usize = 2_000;
+/// Starts the line of a log that is meant for the operator.
+pub const LISTS_PREFIX: &str = "linuxaid-result ";
 
 const MAX_MESSAGE_BYTES: usize = 4_096;
 const MAX_PROBLEM_BYTES: usize = 500;
 /// For the findings, and again for the inventory.
 const MAX_LIST_BYTES: usize = 14_000;
-const LISTS_PREFIX: &str = "linuxaid-result ";
 /// How many entries of each list the summary for people shows.
 const SHOWN: usize = 10;
 

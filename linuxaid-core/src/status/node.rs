@@ -222,6 +222,11 @@ impl NodeStatus {
         ])
     }
 
+    /// The run behind `plan`.
+    pub fn planned(&self) -> Option<&RunRecord> {
+        self.preview.as_deref().or(self.last_run.as_deref())
+    }
+
     /// The last enforcing run that got to judge its revision.
     pub fn enforced(&self) -> Option<&RunRecord> {
         self.last_run.as_deref().filter(|run| run.left_its_mark()).or(self.last_enforced.as_deref())

@@ -1,0 +1,104 @@
+//! The first page: counts, each pool's rollout and map, and the worst nodes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use askama::Template;
+use axum::{extract, response::Response};
+use jiff::Timestamp;
+use linuxaid_core::{
+    observed::Pool,
+    overview::{Filter, Overview},
+    status::{NodeRow, State},
+};
+use serde::Deserialize;
+
+use super::pages::{Frame, filled, render, respond};
+use crate::plugin::{
+    release::Release,
+    wording::{self, Alarm, Phase},
+};
+
+/// How many nodes the table lists; the map has all.
+const LISTED: usize = 50;
+
+/// The filters.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Form {
+    search: String,
+    pool: String,
+    zone: String,
+    state: String,
+}
+
+#[derive(Template)]
+#[template(path = "fleet.html")]
+struct FleetPage<'a> {
+    frame: Frame<'a>,
+    form: &'a Form,
+    filter: &'a Filter,
+    overview: &'a Overview,
+    now: Timestamp,
+}
+
+pub async fn page(
+    extract::State(release): extract::State<Arc<Release>>,
+    extract::Query(form): extract::Query<Form>,
+) -> Response {
+    respond(&release, async {
+        let overview = release.overview(&Filter::default()).await?;
+        let filter = Filter {
+            pool: filled(&form.pool),
+            zone: filled(&form.zone),
+            state: wording::parse_state(&form.state).ok(),
+            search: filled(&form.search),
+            names: None,
+        };
+        let frame = Frame { namespace: &release.namespace, title: "Fleet", doubts: &overview.doubts };
+        Ok(render(&FleetPage { frame, form: &form, filter: &filter, overview: &overview, now: Timestamp::now() }))
+    })
+    .await
+}
+
+impl FleetPage<'_> {
+    /// How many nodes each state would leave, with the other filters as they are.
+    fn counts(&self) -> [(State, usize); 6] {
+        State::ALL.map(|state| {
+            let filter = Filter { state: Some(state), ..self.filter.clone() };
+            (state, self.overview.nodes.iter().filter(|node| filter.admits(node)).count())
+        })
+    }
+
+    fn pools(&self) -> impl Iterator<Item = (&String, &Pool)> {
+        self.overview.pools.iter().filter(|(name, _)| self.filter.pool.as_ref().is_none_or(|only| only == *name))
+    }
+
+    fn zones(&self) -> BTreeSet<&str> {
+        self.overview.nodes.iter().map(|node| node.zone.as_str()).filter(|zone| !zone.is_empty()).collect()
+    }
+
+    /// A pool's nodes by zone, worst first, so that trouble gathers where the eye starts.
+    fn map(&self, pool: &str) -> BTreeMap<&str, Vec<&NodeRow>> {
+        let mut zones = BTreeMap::<_, Vec<_>>::new();
+        for node in self.overview.nodes.iter().filter(|node| node.pool == pool) {
+            zones.entry(node.zone.as_str()).or_default().push(node);
+        }
+        zones
+    }
+
+    /// The style of the map's cells.
+    fn density(&self) -> &'static str {
+        match self.overview.nodes.len() {
+            ..=40 => "named",
+            41..=500 => "roomy",
+            _ => "dense",
+        }
+    }
+
+    fn chosen(&self) -> Vec<&NodeRow> {
+        self.overview.nodes.iter().filter(|node| self.filter.admits(node)).collect()
+    }
+}

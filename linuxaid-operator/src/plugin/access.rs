@@ -1,0 +1,62 @@
+//! `access`: who can log in where.
+
+use std::collections::BTreeSet;
+
+use linuxaid_core::fleet_access::{FleetAccess, Login, Query};
+
+use super::{
+    arguments::{Access, Format},
+    error::Error,
+    release::Release,
+    screen::{BAD, DIM, Screen, Span, WARNING, plain, styled, toned},
+    wording::{self, count, some_of},
+};
+
+/// Prints the logins that match.
+pub async fn show(release: &Release, arguments: &Access) -> Result<(), Error> {
+    let overview = release.overview(&release.filter(&arguments.nodes).await?).await?;
+    let query = Query { user: arguments.user.clone(), key: arguments.key.clone() };
+    let (access, format) = (release.access(&overview, &query).await?, arguments.output.format);
+    Screen::of(format, &access, |screen| draw(screen, &access, format == Format::Wide)).print()
+}
+
+fn draw(screen: &mut Screen, access: &FleetAccess, wide: bool) {
+    let place = |nodes: &BTreeSet<String>| match nodes.len() {
+        total if wide => some_of(nodes, total, total),
+        total if total == access.nodes && total > 1 => format!("all {total} nodes"),
+        total => some_of(nodes, total, 2),
+    };
+    screen.doubts(&access.doubts);
+    if access.logins.is_empty() {
+        let unanswered: usize = access.gaps.values().map(BTreeSet::len).sum();
+        let answered = count(access.nodes - unanswered, "node");
+        screen.line([plain(format!("No login matches on the {answered} with a fresh and whole answer."))]);
+    } else {
+        let rows = access.logins.iter().map(|login| row(login, place(&login.nodes), wide));
+        screen.table(&["ACCOUNT", "STATUS", "SUDO", "LOGIN", "COMMENT", "NODES"], rows);
+    }
+    screen.gap();
+    if !access.abandoned().is_empty() {
+        screen.item(styled(BAD, "! "), format!("An account left the data. {}", wording::OFFBOARDING));
+    }
+    for (gap, nodes) in &access.gaps {
+        screen.item(styled(WARNING, "? "), format!("{} from {}.", wording::gap(*gap), place(nodes)));
+    }
+    for (unknown, nodes) in &access.unknowns {
+        screen.item(styled(WARNING, "? "), format!("On {}: {unknown}", place(nodes)));
+    }
+}
+
+fn row(login: &Login, nodes: String, wide: bool) -> Vec<Span> {
+    let (tone, management) = wording::management(login.management);
+    let (way, comment) = match &login.key {
+        None => (plain("password"), styled(DIM, "-")),
+        Some(key) => {
+            let fingerprint = if wide { key.fingerprint.as_str() } else { &key.fingerprint.as_str()[..19] };
+            let way = if key.revoked { styled(BAD, format!("{fingerprint} REVOKED")) } else { plain(fingerprint) };
+            (way, if key.comment.is_empty() { styled(DIM, "-") } else { plain(&key.comment) })
+        }
+    };
+    let sudo = if login.sudo { plain("yes") } else { styled(DIM, "no") };
+    vec![plain(&login.account), toned(tone, management), sudo, way, comment, plain(nodes)]
+}

@@ -1,0 +1,80 @@
+//! Why a command failed, in one line that says what to do.
+
+use std::io;
+
+use kube::config::KubeconfigError;
+use linuxaid_core::{overview::UnknownPool, steering::Refusal};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("no cluster is configured ({0}); set KUBECONFIG, or pass --kubeconfig or --context")]
+    NoCluster(#[from] KubeconfigError),
+    #[error("cannot reach the cluster at {server} ({cause}); check `kubectl cluster-info`")]
+    Unreachable { server: String, cause: String },
+    #[error("the cluster did not accept your credentials ({0}); log in again")]
+    Unauthorized(String),
+    #[error("{0}; ask for the chart's viewer role, or its approver role to steer")]
+    Forbidden(String),
+    #[error("{0}; -l and --node need that right, which the chart's roles do not give")]
+    NodesForbidden(String),
+    #[error("the cluster refused the request: {0}")]
+    Refused(String),
+    #[error(
+        "linuxaid-agents is not installed in this cluster (its CRDs are missing); install the chart, or check --context"
+    )]
+    NoCrds,
+    #[error("there is no release of linuxaid-agents in namespace {0:?}; name its namespace with -n")]
+    NoRelease(String),
+    #[error("there are releases in several namespaces; choose one with -n: {0}")]
+    WhichRelease(String),
+    #[error("cannot read the release's objects ({0}); use the plugin of the chart's version")]
+    Unreadable(String),
+    #[error(transparent)]
+    Refusal(#[from] Refusal),
+    #[error("cannot serve on 127.0.0.1:{port} ({cause}); choose another port with --port")]
+    Serve { port: u16, cause: io::Error },
+    #[error("cannot write the output: {0}")]
+    Output(io::Error),
+}
+
+impl Error {
+    /// Classes a failed call to the API server at `server`.
+    pub fn of_call(error: kube::Error, server: &str) -> Self {
+        match error {
+            kube::Error::Api(status) if status.code == 401 => Self::Unauthorized(status.message),
+            kube::Error::Api(status) if status.code == 403 => Self::Forbidden(status.message),
+            // A missing object has a status of its own; a missing resource type has only a plain page.
+            kube::Error::Api(status)
+                if status.code == 404 && status.details.as_ref().is_none_or(|details| details.name.is_empty()) =>
+            {
+                Self::NoCrds
+            }
+            kube::Error::Api(status) => Self::Refused(status.message),
+            kube::Error::Auth(cause) => Self::Unauthorized(cause.to_string()),
+            kube::Error::SerdeError(cause) => Self::Unreadable(cause.to_string()),
+            other => {
+                let causes = std::iter::successors(Some(&other as &dyn std::error::Error), |cause| cause.source());
+                Self::Unreachable { server: server.to_owned(), cause: causes.last().unwrap_or(&other).to_string() }
+            }
+        }
+    }
+
+    /// The same error, for a call about Nodes.
+    pub fn about_nodes(self) -> Self {
+        match self {
+            Self::Forbidden(message) => Self::NodesForbidden(message),
+            other => other,
+        }
+    }
+
+    /// Whether a command that waits should try again.
+    pub fn passes(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::Refused(_))
+    }
+}
+
+impl From<UnknownPool> for Error {
+    fn from(unknown: UnknownPool) -> Self {
+        Refusal::from(unknown).into()
+    }
+}

@@ -1,0 +1,372 @@
+//! The words that the terminal and the dashboard share.
+
+use std::fmt::Display;
+
+use jiff::Timestamp;
+use linuxaid_core::{
+    access::Management,
+    assignment::Mode,
+    fleet_access::Gap,
+    observed::Pool,
+    outcome::{Change, Findings},
+    plan::{Group, Plan, Verdict},
+    reason::Reason,
+    status::{ConditionKind, Counts, HistoryEntry, NodeStatus, Revocation, RunRecord, State},
+};
+
+/// How many groups of a plan have their changes listed, unless all are asked for.
+pub const GROUPS_LISTED: usize = 30;
+/// How to lock out an account that left the data.
+pub const OFFBOARDING: &str = "Puppet leaves such an account as it was. Put its keys in revokedKeys, or put it back into the data with no keys, a past expiry and a nologin shell.";
+
+/// How a piece of news should look.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Good,
+    Busy,
+    Warning,
+    Bad,
+    Quiet,
+}
+
+/// Where a pool's rollout stands.
+pub struct Phase<'a> {
+    pub tone: Tone,
+    pub name: &'a str,
+    pub message: &'a str,
+}
+
+/// Something about a pool that needs a person.
+pub struct Alarm {
+    pub tone: Tone,
+    pub text: String,
+    /// The command that helps.
+    pub command: Option<String>,
+}
+
+/// A change in one line: `~ File[/etc/motd]  mode: 0600 → 0644`.
+pub struct ChangeLine<'a> {
+    pub tone: Tone,
+    pub sign: char,
+    pub resource: &'a str,
+    pub detail: String,
+    pub diff: &'a str,
+}
+
+impl Tone {
+    /// The dashboard's class for it.
+    pub fn class(self) -> &'static str {
+        match self {
+            Self::Good => "good",
+            Self::Busy => "busy",
+            Self::Warning => "warning",
+            Self::Bad => "bad",
+            Self::Quiet => "quiet",
+        }
+    }
+
+    pub fn of(state: State) -> Self {
+        match state {
+            State::Failed => Self::Bad,
+            State::Stale | State::Drifted => Self::Warning,
+            State::Pending => Self::Busy,
+            State::Skipped => Self::Quiet,
+            State::InSync => Self::Good,
+        }
+    }
+}
+
+impl<'a> Phase<'a> {
+    pub fn of(pool: &'a Pool) -> Self {
+        let halt = pool.status.condition(ConditionKind::Halted).filter(|_| pool.status.is(ConditionKind::Halted));
+        match (halt, pool.status.condition(ConditionKind::Progressing)) {
+            (Some(halt), _) => Self { tone: Tone::Bad, name: "Halted", message: &halt.message },
+            (None, Some(progress)) => {
+                let tone = match progress.reason.as_str() {
+                    "Complete" => Tone::Good,
+                    "AwaitingApproval" | "Paused" | "WindowClosed" => Tone::Warning,
+                    _ => Tone::Busy,
+                };
+                Self { tone, name: &progress.reason, message: &progress.message }
+            }
+            (None, None) => Self { tone: Tone::Quiet, name: "Starting", message: "" },
+        }
+    }
+}
+
+impl Alarm {
+    /// What holds a pool's rollout back.
+    pub fn hold(name: &str, pool: &Pool) -> Option<Self> {
+        let phase = Phase::of(pool);
+        if matches!(phase.tone, Tone::Bad | Tone::Warning) {
+            Some(Self::new(name, phase.tone, phase.message, None))
+        } else {
+            pool.spec.paused.then(|| Self::new(name, Tone::Warning, "It is paused.", Some("resume")))
+        }
+    }
+
+    /// What holds a pool's rollout back, and who can still log in there but should not.
+    pub fn all(name: &str, pool: &Pool) -> Vec<Self> {
+        let (status, mut alarms) = (&pool.status, Vec::from_iter(Self::hold(name, pool)));
+        let mut raise = |tone, text: &str, command| alarms.push(Self::new(name, tone, text, command));
+        if let Some(revocation) = &status.revocation {
+            if revocation.remaining > 0 {
+                let nodes = some_of(&revocation.remaining_on, revocation.remaining as usize, 3);
+                raise(Tone::Bad, &format!("A revoked key still works on {nodes}."), Some("access"));
+            }
+            if revocation.unconfirmed > 0 {
+                let nodes = some_of(&revocation.unconfirmed_on, revocation.unconfirmed as usize, 3);
+                raise(Tone::Warning, &format!("Revoked keys are not confirmed gone on {nodes}."), None);
+            }
+        }
+        if status.counts.with_abandoned_accounts > 0 {
+            let nodes = count(status.counts.with_abandoned_accounts as usize, "node");
+            raise(
+                Tone::Warning,
+                &format!("An account that left the data can still log in on {nodes}."),
+                Some("access"),
+            );
+        }
+        alarms
+    }
+
+    fn new(pool: &str, tone: Tone, text: &str, command: Option<&str>) -> Self {
+        let command = command.map(|command| format!("kubectl linuxaid {command} --pool {pool}"));
+        Self { tone, text: format!("Pool {pool}: {text}"), command }
+    }
+}
+
+impl<'a> ChangeLine<'a> {
+    pub fn of(change: &'a Change) -> Self {
+        let is_absent = |value: &str| change.property == "ensure" && matches!(value, "absent" | "purged");
+        let (from, to) = (short_checksum(&change.from), short_checksum(&change.to));
+        let (tone, sign, detail) = if is_absent(to) {
+            (Tone::Bad, '-', String::new())
+        } else if is_absent(from) {
+            (Tone::Good, '+', if matches!(to, "present" | "installed" | "file") { "" } else { to }.to_owned())
+        } else if from == "notrun" {
+            (Tone::Busy, '>', "runs".to_owned())
+        } else if from.is_empty() && to.is_empty() {
+            (Tone::Warning, '~', change.property.clone())
+        } else {
+            (Tone::Warning, '~', format!("{}: {from} → {to}", change.property))
+        };
+        Self { tone, sign, resource: &change.resource, detail, diff: change.diff.as_deref().unwrap_or_default() }
+    }
+}
+
+/// A plan in one sentence.
+pub fn plan_summary(plan: &Plan) -> (Tone, String) {
+    let parts = [
+        (plan.changed(), "to change"),
+        (plan.failed.len(), "failed"),
+        (plan.waiting.len(), "still to answer"),
+        (plan.unreachable.len(), "unreachable"),
+        (plan.unchanged, "unchanged"),
+        (plan.skipped, "skipped"),
+    ];
+    let parts = parts.iter().filter(|(nodes, _)| *nodes > 0);
+    let parts: Vec<_> = parts.map(|(nodes, what)| format!("{} {what}", count(*nodes, "node"))).collect();
+    let parts = if parts.is_empty() { "no node matches".to_owned() } else { parts.join(", ") };
+    match plan.verdict {
+        Verdict::NoChanges => (Tone::Good, format!("No changes: {parts}.")),
+        Verdict::Changes => (Tone::Warning, format!("Plan: {parts}.")),
+        Verdict::Incomplete if plan.doubts.is_empty() => (Tone::Bad, format!("Incomplete plan: {parts}.")),
+        Verdict::Incomplete => (Tone::Bad, format!("This plan is not current: {parts}.")),
+    }
+}
+
+/// What a group's list of changes leaves out.
+pub fn unlisted_changes(group: &Group) -> Option<String> {
+    let node = group.nodes.first()?;
+    match (group.omitted, group.changes.len()) {
+        (0, 0) => Some(format!("The changes could not be read; see `kubectl linuxaid status {node}`.")),
+        (0, _) => None,
+        (omitted, _) => Some(format!(
+            "The report has no room for {}; see `kubectl linuxaid logs {node}`.",
+            count(omitted as usize, "more change")
+        )),
+    }
+}
+
+/// The command that approves a pool's revision, while it waits for that.
+pub fn approval(name: &str, pool: &Pool) -> Option<String> {
+    let revision = pool.status.revision.filter(|_| Phase::of(pool).name == "AwaitingApproval")?;
+    Some(format!("kubectl linuxaid approve {revision} --pool {name}"))
+}
+
+pub fn mode(mode: Mode) -> &'static str {
+    match mode {
+        Mode::Report => "Report",
+        Mode::Enforce => "Enforce",
+    }
+}
+
+/// `1 Failed, 2 InSync`.
+pub fn states(counts: Counts) -> String {
+    let present = State::ALL.into_iter().filter(|state| counts.of(*state) > 0);
+    present.map(|state| format!("{} {state}", counts.of(state))).collect::<Vec<_>>().join(", ")
+}
+
+/// `CompileError: Could not find class`.
+pub fn explanation(reason: Option<Reason>, message: &str) -> String {
+    match reason {
+        Some(reason) if message.is_empty() => reason.to_string(),
+        Some(reason) => format!("{reason}: {message}"),
+        None => message.to_owned(),
+    }
+}
+
+/// What a run's changes are.
+pub fn changes_heading(run: &RunRecord) -> String {
+    let (changes, revision) = (count(run.result.changes as usize, "change"), run.assignment.revision);
+    match run.assignment.mode {
+        _ if run.assignment.preview => format!("The preview of revision {revision} found {changes}"),
+        Mode::Report => format!("The last run found {changes}"),
+        Mode::Enforce => format!("The last run made {changes}"),
+    }
+}
+
+/// A node's details, each with its label.
+pub fn facts(status: &NodeStatus, now: Timestamp) -> Vec<(&'static str, String)> {
+    let also = Some(status.also_matches.join(", ")).filter(|pools| !pools.is_empty());
+    let also = also.map(|pools| format!(" (also matches {pools})")).unwrap_or_default();
+    let run = status.last_run.as_deref();
+    let took = |run: &RunRecord| format!("{}, took {}", when(run.finished_at, now), duration(run.result.duration_ms));
+    let revocation = status.revocation.map(|revocation| match revocation {
+        Revocation::Gone => "gone",
+        Revocation::Remains => "at least one still works",
+        Revocation::Unconfirmed => "not confirmed gone",
+    });
+    let facts = [
+        ("Pool", Some(format!("{}{also}", status.pool))),
+        ("Zone", Some(status.zone.clone()).filter(|zone| !zone.is_empty())),
+        ("Mode", status.mode.map(mode).map(str::to_owned)),
+        ("Revision", status.revision.map(|revision| revision.to_string())),
+        ("Commit", status.commit.as_ref().map(|commit| commit.as_str()[..12].to_owned())),
+        ("Last run", run.map(took)),
+        ("Last success", status.last_success.map(|time| when(time, now)).filter(|_| status.reason.is_some())),
+        ("Next run", next_run(status.running, status.next_run, now)),
+        ("Revoked keys", revocation.map(str::to_owned)),
+    ];
+    facts.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()
+}
+
+/// What a person should know about a run, besides its changes and errors.
+pub fn warnings(findings: &Findings) -> Vec<String> {
+    let omitted = (findings.omitted > 0)
+        .then(|| format!("The report has no room for {} more.", count(findings.omitted as usize, "line")));
+    findings
+        .unused_keys
+        .iter()
+        .map(|key| unused_key(key))
+        .chain(findings.warnings.iter().cloned())
+        .chain(omitted)
+        .collect()
+}
+
+pub fn unused_key(key: &str) -> String {
+    format!("Puppet never looked up the Hiera key {key}; check its spelling.")
+}
+
+/// A past run's mode.
+pub fn kind_of_run(entry: &HistoryEntry) -> &'static str {
+    if entry.preview { "Preview" } else { mode(entry.mode) }
+}
+
+pub fn parse_state(text: &str) -> Result<State, String> {
+    let found = State::ALL.into_iter().find(|state| state.to_string().eq_ignore_ascii_case(text));
+    found.ok_or_else(|| format!("the states are {}", State::ALL.map(|state| state.to_string()).join(", ")))
+}
+
+pub fn management(management: Management) -> (Tone, &'static str) {
+    match management {
+        Management::Managed => (Tone::Good, "managed"),
+        Management::Unmanaged => (Tone::Warning, "unmanaged"),
+        Management::Abandoned => (Tone::Bad, "left the data"),
+    }
+}
+
+pub fn gap(gap: Gap) -> &'static str {
+    match gap {
+        Gap::Missing => "No answer",
+        Gap::Old => "No fresh answer",
+        Gap::Partial => "Only a part of the answer",
+    }
+}
+
+/// `1 node`, `2 nodes`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `a, b, c and 7 more`, of `total` names.
+pub fn some_of(names: impl IntoIterator<Item = impl Display>, total: usize, most: usize) -> String {
+    let shown: Vec<_> = names.into_iter().take(most).map(|name| name.to_string()).collect();
+    match total.saturating_sub(shown.len()) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// `5m ago`, `in 3h20m`.
+pub fn when(time: Timestamp, now: Timestamp) -> String {
+    let seconds = now.duration_since(time).as_secs();
+    if seconds < 0 {
+        format!("in {}", span(seconds.unsigned_abs()))
+    } else {
+        format!("{} ago", span(seconds.unsigned_abs()))
+    }
+}
+
+/// When a node runs next.
+pub fn next_run(running: bool, due: Option<Timestamp>, now: Timestamp) -> Option<String> {
+    if running {
+        Some("running".to_owned())
+    } else {
+        due.map(|due| if due <= now { "due".to_owned() } else { when(due, now) })
+    }
+}
+
+/// How long a run took.
+pub fn duration(milliseconds: u64) -> String {
+    if milliseconds < 60_000 { format!("{:.1}s", milliseconds as f64 / 1000.0) } else { span(milliseconds / 1000) }
+}
+
+fn span(seconds: u64) -> String {
+    match (seconds / 3600, seconds / 60 % 60) {
+        (0, 0 | 1) => format!("{seconds}s"),
+        (0, minutes) => format!("{minutes}m"),
+        (hours @ ..8, minutes @ 1..) => format!("{hours}h{minutes}m"),
+        (hours @ ..48, _) => format!("{hours}h"),
+        (hours, _) => format!("{}d", hours / 24),
+    }
+}
+
+/// Twelve digits of `{sha256}…` are enough to tell two files apart.
+fn short_checksum(value: &str) -> &str {
+    let is_checksum = value.strip_prefix("{sha256}").is_some_and(|digest| digest.len() == 64 && digest.is_ascii());
+    if is_checksum { &value[..20] } else { value }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::SignedDuration;
+
+    use super::*;
+
+    #[test]
+    fn times_read_as_kubectl_prints_them() {
+        let now = Timestamp::UNIX_EPOCH;
+        for (seconds, expected) in [
+            (0, "0s ago"),
+            (119, "119s ago"),
+            (3599, "59m ago"),
+            (-12_000, "in 3h20m"),
+            (-3600, "in 1h"),
+            (200_000, "2d ago"),
+        ] {
+            assert_eq!(when(now - SignedDuration::from_secs(seconds), now), expected);
+        }
+    }
+}
