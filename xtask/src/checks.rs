@@ -5,7 +5,7 @@ use xshell::{Shell, cmd};
 
 use crate::cluster::Source;
 use crate::process::{Capture, step};
-use crate::{e2e, prerequisites, tools, workspace};
+use crate::{codegen, e2e, prerequisites, tools, workspace};
 
 /// What the core may depend on. None of these does I/O or reads a clock with the features that it uses.
 const PURE_CRATES: &[&str] = &[
@@ -24,6 +24,7 @@ const PURE_CRATES: &[&str] = &[
     "serde_path_to_error",
     "sha2",
     "ssh-key",
+    "strsim",
     "thiserror",
     "tracing",
     "yaml_serde",
@@ -38,6 +39,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("shellcheck", shellcheck),
     ("rubocop", rubocop),
     ("oxlint", oxlint),
+    ("generated files", |_| codegen::run(true)),
     ("helm lint", |sh| cmd!(sh, "helm lint --strict chart --set certname=lint.example").text().map(drop)),
     ("the core does no I/O", core_is_pure),
     ("clippy", |sh| cargo(sh, "clippy --workspace --all-targets --locked -- --deny warnings")),

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 
 use crate::cluster::{self, Cluster, Source};
-use crate::{checks, e2e, image};
+use crate::{checks, codegen, e2e, image};
 
 /// Builds, tests and benchmarks linuxaid-agents.
 #[derive(Parser)]
@@ -38,6 +38,12 @@ pub enum Task {
         /// Push the images to the registry
         #[arg(long, requires = "registry")]
         push: bool,
+    },
+    /// Generate the chart's values, schema and CRDs, and the manual's reference pages
+    Codegen {
+        /// Write nothing, and fail if a file is stale
+        #[arg(long)]
+        check: bool,
     },
     #[command(hide = true)]
     ServeGit { root: PathBuf },
@@ -82,6 +88,7 @@ impl Task {
             Self::Cluster(ClusterTask::Down) => cluster::down(),
             Self::Cluster(ClusterTask::Env) => cluster::environment().map(|exports| print!("{exports}")),
             Self::Image { registry, tag, push } => image::release(registry.as_deref(), &tag, push),
+            Self::Codegen { check } => codegen::run(check),
             Self::ServeGit { root } => cluster::git_server::serve(root),
         }
     }

@@ -3,6 +3,7 @@
 pub mod checks;
 pub mod cli;
 pub mod cluster;
+pub mod codegen;
 pub mod debian;
 pub mod e2e;
 pub mod image;
