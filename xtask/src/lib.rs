@@ -7,6 +7,7 @@ pub mod codegen;
 pub mod debian;
 pub mod e2e;
 pub mod image;
+pub mod loopback;
 pub mod prerequisites;
 pub mod process;
 pub mod tools;

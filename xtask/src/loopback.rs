@@ -1,0 +1,234 @@
+//! A real Kubernetes control plane on loopback, without machines, for adapter tests and benchmarks.
+
+mod api;
+mod kubelet;
+mod nodes;
+mod operator;
+mod relay;
+
+use std::{
+    fs::File,
+    net::TcpListener,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+use xshell::{Shell, cmd};
+
+pub use self::{
+    api::Api,
+    kubelet::{Kubelet, Run},
+    nodes::node_name,
+    operator::{OperatorProcess, fetch},
+    relay::Relay,
+};
+use crate::{
+    cluster::git_server,
+    process::{Capture, retry},
+    tools, workspace,
+};
+
+/// The namespace of the release.
+pub const NAMESPACE: &str = "linuxaid";
+/// The release's name, which is its full name too.
+pub const RELEASE: &str = "linuxaid-agents";
+/// How long anything may take on a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(180);
+
+const ADMIN_TOKEN: &str = "loopback-admin";
+
+/// etcd, kube-apiserver and a git server. Dropping it ends them.
+pub struct ControlPlane {
+    /// The API, as its administrator.
+    pub api: Api,
+    /// Runs the stand-ins, and any future of the caller's.
+    pub runtime: Runtime,
+    /// A shell with the tools on its PATH and the administrator's KUBECONFIG.
+    pub sh: Shell,
+    port: u16,
+    git_port: u16,
+    servers: Vec<Process>,
+    directory: TempDir,
+}
+
+/// A child process that ends with its owner.
+struct Process(Child);
+
+impl ControlPlane {
+    /// Starts the servers, and waits until they are ready.
+    pub fn start() -> Result<Self> {
+        let sh = workspace::shell()?;
+        tools::install(&sh)?;
+        let directory = tempfile::tempdir()?;
+        let (home, runtime) = (directory.path(), Runtime::new()?);
+        cmd!(sh, "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=loopback -keyout {home}/tls.key -out {home}/tls.crt").text()?;
+        sh.write_file(home.join("tokens.csv"), format!("{ADMIN_TOKEN},admin,admin,system:masters"))?;
+        let operators = json!({ "level": "Metadata", "userGroups": ["system:serviceaccounts"] });
+        let policy = json!({ "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [operators] });
+        sh.write_file(home.join("audit.json"), policy.to_string())?;
+
+        let [etcd, peer, port] = free_ports()?.map(|port| port.to_string());
+        let storage = cmd!(
+            sh,
+            "etcd --data-dir={home}/etcd --unsafe-no-fsync --listen-client-urls=http://127.0.0.1:{etcd}
+             --advertise-client-urls=http://127.0.0.1:{etcd} --listen-peer-urls=http://127.0.0.1:{peer}"
+        );
+        let server = cmd!(
+            sh,
+            "kube-apiserver --etcd-servers=http://127.0.0.1:{etcd} --bind-address=127.0.0.1 --secure-port={port}
+             --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16
+             --tls-cert-file={home}/tls.crt --tls-private-key-file={home}/tls.key --token-auth-file={home}/tokens.csv
+             --service-account-key-file={home}/tls.key --service-account-signing-key-file={home}/tls.key
+             --service-account-issuer=loopback --authorization-mode=RBAC --allow-privileged
+             --enable-admission-plugins=OwnerReferencesPermissionEnforcement
+             --disable-admission-plugins=ServiceAccount,TaintNodesByCondition
+             --kubelet-preferred-address-types=InternalIP
+             --audit-policy-file={home}/audit.json --audit-log-path={home}/audit.log --audit-log-maxsize=10000"
+        );
+        let servers = vec![
+            Process::start(storage.into(), &home.join("etcd.log"))?,
+            Process::start(server.into(), &home.join("kube-apiserver.log"))?,
+        ];
+        let port = port.parse()?;
+        let kubeconfig = write_kubeconfig(&home.join("admin.kubeconfig"), port, ADMIN_TOKEN)?;
+        sh.set_var("KUBECONFIG", &kubeconfig);
+        let api = Api::new(&runtime, runtime.block_on(config(&kubeconfig))?)?;
+        retry("the API server", PATIENCE, || api.text("/readyz"))
+            .with_context(|| sh.read_file(home.join("kube-apiserver.log")).unwrap_or_default())?;
+
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
+        let git_port = listener.local_addr()?.port();
+        runtime.spawn(axum::serve(listener, git_server::routes(home.to_owned())).into_future());
+        Ok(Self { api, runtime, sh, port, git_port, servers, directory })
+    }
+
+    /// Starts the controllers that make Jobs' pods and collect garbage, at most `rate` requests a second each.
+    ///
+    /// Kubernetes' default is 20. The CRDs should be installed first, or their garbage is collected late.
+    pub fn start_controllers(&mut self, rate: u32) -> Result<()> {
+        let (kubeconfig, rate, burst) = (self.kubeconfig(), rate.to_string(), (rate * 3 / 2).to_string());
+        let controllers = cmd!(
+            self.sh,
+            "kube-controller-manager --kubeconfig={kubeconfig} --leader-elect=false --secure-port=0
+             --controllers=job,ttl-after-finished,garbagecollector --kube-api-qps={rate} --kube-api-burst={burst}"
+        );
+        self.servers.push(Process::start(controllers.into(), &self.path("kube-controller-manager.log"))?);
+        Ok(())
+    }
+
+    /// Installs or upgrades the chart, with these values over a certname and a control repo. No pod is started.
+    pub fn install(&self, values: &Value) -> Result<()> {
+        let sh = &self.sh;
+        let repository = self.path("control.git");
+        if !repository.exists() {
+            let git = || {
+                cmd!(
+                    sh,
+                    "git -c user.name=test -c user.email=test@example.org --git-dir={repository} --work-tree=fixtures/control-repo"
+                )
+            };
+            git().args(["init", "--initial-branch=main"]).text()?;
+            git().args(["add", "--all"]).text()?;
+            git().args(["commit", "--no-gpg-sign", "--message=Start"]).text()?;
+        }
+        let base = json!({
+            "certname": "loopback.example",
+            "controlRepo": { "url": format!("http://127.0.0.1:{}/control.git", self.git_port), "ref": "main" },
+            "obmondoClientCert": { "secretName": "" },
+        });
+        let (base_file, file) = (self.path("base.json"), self.path("values.json"));
+        sh.write_file(&base_file, base.to_string())?;
+        sh.write_file(&file, values.to_string())?;
+        cmd!(
+            sh,
+            "helm upgrade --install {RELEASE} chart --namespace {NAMESPACE} --create-namespace -f {base_file} -f {file}"
+        )
+        .text()?;
+        cmd!(sh, "kubectl wait --for=condition=Established --timeout=120s crd --all").text().map(drop)
+    }
+
+    /// Serves a clone of this repository as the control repo, in place of the fixture. Call it before `install`.
+    pub fn use_control_repo(&self, source: &Path) -> Result<()> {
+        let repository = self.path("control.git");
+        cmd!(self.sh, "git clone --bare {source} {repository}").text().map(drop)
+    }
+
+    /// The administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.path("admin.kubeconfig")
+    }
+
+    /// A way to the API server with only the rights that the chart gives the operator.
+    pub fn connect_operator(&self) -> Result<Relay> {
+        let token = cmd!(self.sh, "kubectl create token {RELEASE}-operator --duration=24h").text()?;
+        Relay::start(self, &token)
+    }
+
+    /// The verb and the resource of each request that operators have made, in order.
+    pub fn operator_requests(&self) -> Result<Vec<(String, String)>> {
+        let log = self.sh.read_file(self.path("audit.log"))?;
+        let received =
+            log.split_inclusive('\n').filter(|line| line.contains("RequestReceived") && line.ends_with('\n'));
+        received
+            .map(|line| {
+                let entry: Value = serde_json::from_str(line)?;
+                let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+                Ok((text(&entry["verb"]), text(&entry["objectRef"]["resource"])))
+            })
+            .collect()
+    }
+
+    /// A file in the directory that goes with the control plane.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+}
+
+impl Process {
+    fn start(mut command: Command, log: &Path) -> Result<Self> {
+        let log = File::create(log)?;
+        let child = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn();
+        Ok(Self(child.with_context(|| format!("cannot start {:?}", command.get_program()))?))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if self.0.kill().is_ok() {
+            self.0.wait().ok();
+        }
+    }
+}
+
+fn free_ports<const N: usize>() -> Result<[u16; N]> {
+    let listeners = (0..N).map(|_| TcpListener::bind("127.0.0.1:0")).collect::<Result<Vec<_>, _>>()?;
+    let addresses = listeners.iter().map(TcpListener::local_addr).collect::<Result<Vec<_>, _>>()?;
+    Ok(std::array::from_fn(|index| addresses[index].port()))
+}
+
+fn write_kubeconfig(path: &Path, port: u16, token: &str) -> Result<PathBuf> {
+    let cluster = json!({ "server": format!("https://127.0.0.1:{port}"), "insecure-skip-tls-verify": true });
+    let context = json!({ "cluster": "loopback", "user": "loopback", "namespace": NAMESPACE });
+    let kubeconfig = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "loopback",
+        "clusters": [{ "name": "loopback", "cluster": cluster }],
+        "contexts": [{ "name": "loopback", "context": context }],
+        "users": [{ "name": "loopback", "user": { "token": token } }],
+    });
+    std::fs::write(path, kubeconfig.to_string())?;
+    Ok(path.to_owned())
+}
+
+async fn config(kubeconfig: &Path) -> Result<kube::Config> {
+    let kubeconfig = kube::config::Kubeconfig::read_from(kubeconfig)?;
+    let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
+    config.proxy_url = None;
+    Ok(config)
+}
