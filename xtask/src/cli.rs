@@ -6,12 +6,14 @@ use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 
 use crate::cluster::{self, Cluster, Source};
-use crate::{checks, codegen, e2e, image};
+use crate::{checks, codegen, demo, e2e, image};
 
 /// Builds, tests and benchmarks linuxaid-agents.
 #[derive(Parser)]
 #[command(name = "cargo xtask", bin_name = "cargo xtask")]
 pub enum Task {
+    /// Install the chart on a kind cluster, show drift, enforce, and show the result
+    Demo(SourceFlag),
     /// Run everything that CI checks
     Test(SourceFlag),
     /// Run scenarios on the kind cluster
@@ -21,6 +23,12 @@ pub enum Task {
         /// Run the slow scenarios too
         #[arg(long)]
         all: bool,
+        /// Instead of the scenarios: report, enforce and converge an admin user with this git checkout
+        #[arg(long, value_name = "DIR", requires = "reference", conflicts_with_all = ["filters", "all"])]
+        control_repo: Option<PathBuf>,
+        /// The tag, branch or commit of that checkout
+        #[arg(long = "ref", value_name = "REF", requires = "control_repo")]
+        reference: Option<String>,
         #[command(flatten)]
         source: SourceFlag,
     },
@@ -79,7 +87,11 @@ impl Task {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Test(source) => checks::run(source.into()),
-            Self::E2e { filters, all, source } => e2e::run(source.into(), &filters, all),
+            Self::Demo(source) => demo::run(source.into()),
+            Self::E2e { control_repo: Some(directory), reference: Some(reference), source, .. } => {
+                e2e::run_control_repo(source.into(), &directory, &reference)
+            }
+            Self::E2e { filters, all, source, .. } => e2e::run(source.into(), &filters, all),
             Self::Cluster(ClusterTask::Up(source)) => {
                 Cluster::up(source.into())?;
                 eprintln!("The cluster is up. Use it with: eval \"$(cargo xtask cluster env)\"");

@@ -5,6 +5,7 @@ pub mod cli;
 pub mod cluster;
 pub mod codegen;
 pub mod debian;
+pub mod demo;
 pub mod e2e;
 pub mod image;
 pub mod loopback;

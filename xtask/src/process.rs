@@ -51,7 +51,7 @@ pub fn retry<T>(what: &str, patience: Duration, mut attempt: impl FnMut() -> Res
     let deadline = Instant::now() + patience;
     loop {
         match attempt() {
-            Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(700)),
+            Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(300)),
             result => {
                 return result.with_context(|| format!("waited {patience:?} for {what}"));
             }

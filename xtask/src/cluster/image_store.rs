@@ -7,7 +7,6 @@ use std::time::SystemTime;
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use super::NODES;
 use super::node_image::SYSTEM_REPOSITORY;
 use crate::image::{Image, Images, Part};
 use crate::process::{Capture, step};
@@ -28,13 +27,12 @@ pub fn prepare(sh: &Shell, binaries: &Path) -> Result<Images> {
 
 /// Gives each node the images that it lacks, and takes away those whose archive is gone.
 pub fn load(sh: &Shell, images: &Images) -> Result<()> {
-    for node in NODES {
+    super::for_each_node(sh, |sh, node| {
         let ctr = ["docker", "exec", "--interactive", node, "ctr", "--namespace=k8s.io", "images"];
         let table = cmd!(sh, "env {ctr...} list").text()?;
         for name in images.names().iter().filter(|name| !table.contains(*name)) {
             let (from_archive, archive) = (r#"exec "$@" <"$0""#, archive(name)?);
-            let import = cmd!(sh, "sh -c {from_archive} {archive} {ctr...} import -");
-            step(&format!("Loading {name} into {node}"), || import.text())?;
+            cmd!(sh, "sh -c {from_archive} {archive} {ctr...} import -").text()?;
         }
         // An image is listed under its name and under its id, and stays until both are removed.
         let rows: Vec<_> = table.lines().filter_map(name_and_digest).collect();
@@ -42,8 +40,8 @@ pub fn load(sh: &Shell, images: &Images) -> Result<()> {
             let names = rows.iter().filter(|(_, other)| other == digest).map(|(name, _)| name);
             cmd!(sh, "env {ctr...} remove {names...}").text()?;
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 fn prepare_one(sh: &Shell, part: Part, binaries: &Path) -> Result<Image> {

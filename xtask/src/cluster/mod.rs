@@ -1,5 +1,6 @@
 //! The test cluster: three kind nodes with systemd and Puppet, our images, and a git server.
 
+mod api;
 pub mod control_repo;
 pub mod git_server;
 mod image_store;
@@ -8,6 +9,7 @@ mod node_image;
 mod reset;
 
 use std::fs::File;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -15,9 +17,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use xshell::{Shell, cmd};
 
+pub use self::api::Api;
 use self::control_repo::ControlRepo;
 use crate::image::{self, Images};
-use crate::process::Capture;
+use crate::process::{Capture, step};
 use crate::{prerequisites, tools, workspace};
 
 /// The name of the cluster and of its Docker network.
@@ -52,6 +55,8 @@ pub struct Cluster {
     pub sh: Shell,
     /// The images on the nodes.
     pub images: Images,
+    /// The API server.
+    pub api: Api,
     state: PathBuf,
     _turn: File,
 }
@@ -90,9 +95,9 @@ impl Cluster {
             sh.write_file(state.join("nodes.json"), cmd!(sh, "kubectl get nodes -o json").text()?)?;
         }
         git_server::start(&state.join("git"))?;
-        let cluster = Self { sh, images, state, _turn: turn };
+        let cluster = Self { sh, images, api: Api::new(&state.join("kubeconfig"))?, state, _turn: turn };
         cluster.start_nodes()?;
-        image_store::load(&cluster.sh, &cluster.images)?;
+        step("Loading our images into the nodes", || image_store::load(&cluster.sh, &cluster.images))?;
         if is_new {
             cluster.reset()?;
             cluster.sh.write_file(complete, "")?;
@@ -116,10 +121,7 @@ impl Cluster {
 
     /// Runs a bash script as root on a node, and returns its output. A failing command fails it.
     pub fn run_on(&self, node: &str, script: &str) -> Result<String> {
-        // Through stdin, so that nothing in the script shows in the node's process list.
-        let run = cmd!(self.sh, "docker exec --interactive {node} bash -euo pipefail -s");
-        let output = run.stdin(format!("{{\n{script}\n}} </dev/null")).text();
-        output.with_context(|| format!("on {node}: {}", script.lines().next().unwrap_or_default()))
+        run_on(&self.sh, node, script)
     }
 
     /// A node's address on the cluster's network.
@@ -130,19 +132,19 @@ impl Cluster {
     /// Creates a namespace, unless it exists, and the client certificate's Secret in it.
     pub fn prepare_namespace(&self, namespace: &str) -> Result<()> {
         let file = |name| self.sh.read_file(self.state.join(name));
-        self.apply(&json!({
-            "apiVersion": "v1",
-            "kind": "List",
-            "items": [
-                { "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": namespace } },
-                {
-                    "apiVersion": "v1",
-                    "kind": "Secret",
-                    "metadata": { "name": "obmondo-clientcert", "namespace": namespace },
-                    "stringData": { "tls.crt": file("tls.crt")?, "tls.key": file("tls.key")? },
-                },
-            ],
-        }))
+        let path = format!("/api/v1/namespaces/{namespace}");
+        self.api.apply(&path, &json!({ "apiVersion": "v1", "kind": "Namespace" }))?;
+        self.put_secret(
+            namespace,
+            "obmondo-clientcert",
+            json!({ "tls.crt": file("tls.crt")?, "tls.key": file("tls.key")? }),
+        )
+    }
+
+    /// Creates or updates a Secret from a map of keys to texts.
+    pub fn put_secret(&self, namespace: &str, name: &str, texts: Value) -> Result<()> {
+        let secret = json!({ "apiVersion": "v1", "kind": "Secret", "stringData": texts });
+        self.api.apply(&format!("/api/v1/namespaces/{namespace}/secrets/{name}"), &secret)
     }
 
     /// Creates or updates a Kubernetes object.
@@ -158,7 +160,7 @@ impl Cluster {
 
     /// Reads a path of the Kubernetes API, such as `/api/v1/nodes`. Cheap enough to poll.
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        cmd!(self.sh, "kubectl get --request-timeout 20s --raw {path}").json()
+        Ok(serde_json::from_value(self.api.get(path)?)?)
     }
 
     /// The items of a list in the Kubernetes API.
@@ -203,6 +205,22 @@ fn remove(sh: &Shell, state: &Path) -> Result<()> {
     git_server::stop(sh, &state.join("git"))?;
     kind::delete(sh)?;
     Ok(sh.remove_path(state)?)
+}
+
+fn run_on(sh: &Shell, node: &str, script: &str) -> Result<String> {
+    // Through stdin, so that nothing in the script shows in the node's process list.
+    let run = cmd!(sh, "docker exec --interactive {node} bash -euo pipefail -s");
+    let output = run.stdin(format!("{{\n{script}\n}} </dev/null")).text();
+    output.with_context(|| format!("on {node}: {}", script.lines().next().unwrap_or_default()))
+}
+
+/// Does `work` for all nodes at once.
+fn for_each_node(sh: &Shell, work: impl Fn(&Shell, &str) -> Result<()> + Sync) -> Result<()> {
+    std::thread::scope(|scope| {
+        let work = &work;
+        let threads = NODES.map(|node| (sh.clone(), node)).map(|(sh, node)| scope.spawn(move || work(&sh, node)));
+        threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })
 }
 
 fn address(sh: &Shell, node: &str) -> Result<String> {

@@ -1,24 +1,21 @@
 //! Putting the cluster back as it was when it was new, whatever was done to it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use linuxaid_core::naming::{GROUP, VERSION};
-use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use xshell::cmd;
 
 use super::control_repo::ControlRepo;
-use super::{Cluster, NAMESPACE, NODES};
+use super::{Cluster, NAMESPACE, NODES, for_each_node, run_on};
 use crate::process::{Capture, retry};
 
 const PATIENCE: Duration = Duration::from_secs(180);
 
-#[derive(Deserialize)]
-struct Release {
-    name: String,
-    namespace: String,
-}
+/// Namespaces that a new cluster has, but for ours.
+const SYSTEM_NAMESPACES: [&str; 4] = ["kube-node-lease", "kube-public", "kube-system", "local-path-storage"];
 
 impl Cluster {
     /// Removes every release and what it did to the nodes, and starts the control repo afresh.
@@ -26,65 +23,68 @@ impl Cluster {
         self.start_nodes()?;
         self.remove_workloads()?;
         let script = self.sh.read_file("xtask/node/reset-node")?;
-        for node in NODES {
-            self.run_on(node, &script)?;
-        }
+        for_each_node(&self.sh, |sh, node| run_on(sh, node, &script).map(drop))?;
         retry("the nodes to be as new", PATIENCE, || self.restore_nodes())?;
         self.remove_objects()?;
         self.prepare_namespace(NAMESPACE)?;
-        self.kubectl(&["label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce-"])?;
+        let no_pod_security = json!({ "metadata": { "labels": { "pod-security.kubernetes.io/enforce": null } } });
+        self.api.patch(&format!("/api/v1/namespaces/{NAMESPACE}"), &no_pod_security)?;
         self.new_control_repo()
     }
 
     /// Starts whichever node, container runtime or kubelet was stopped.
     pub fn start_nodes(&self) -> Result<()> {
         cmd!(self.sh, "docker start {NODES...}").text()?;
-        NODES.iter().try_for_each(|node| {
-            retry("kubelet to start", PATIENCE, || self.run_on(node, "systemctl start containerd kubelet")).map(drop)
+        for_each_node(&self.sh, |sh, node| {
+            retry("kubelet to start", PATIENCE, || run_on(sh, node, "systemctl start containerd kubelet")).map(drop)
         })
     }
 
     /// Ends all that could still act on a node. Operators go first, or they would start new Jobs.
     pub fn remove_workloads(&self) -> Result<()> {
-        let sh = &self.sh;
-        let releases: Vec<Release> =
-            retry("the API server", PATIENCE, || cmd!(sh, "helm list --all-namespaces -o json").json())?;
-        for Release { name, namespace } in releases {
-            cmd!(sh, "helm uninstall {name} --namespace {namespace} --no-hooks").text()?;
+        let records = "/api/v1/secrets?labelSelector=owner%3Dhelm";
+        let records: Vec<Value> = retry("the API server", PATIENCE, || self.list(records))?;
+        let releases: BTreeSet<_> =
+            records.iter().map(|record| (text(record, "/metadata/labels/name"), namespace(record))).collect();
+        for (name, namespace) in releases {
+            cmd!(self.sh, "helm uninstall {name} --namespace {namespace} --no-hooks --ignore-not-found").text()?;
         }
-        let ours = [
-            "--all-namespaces",
-            "--field-selector=metadata.namespace!=kube-system,metadata.namespace!=local-path-storage",
-        ];
         retry("the pods to go", PATIENCE, || {
-            let deleted =
-                cmd!(sh, "kubectl delete deployments,jobs,pods {ours...} --now --wait=false -o name").text()?;
-            ensure!(!deleted.contains('/'), "still there: {deleted}");
+            let mut left = Vec::new();
+            for (version, resource) in [("apis/apps/v1", "deployments"), ("apis/batch/v1", "jobs"), ("api/v1", "pods")]
+            {
+                let objects: Vec<Value> = self.list(&format!("/{version}/{resource}"))?;
+                for object in objects.iter().filter(|object| !SYSTEM_NAMESPACES.contains(&namespace(object))) {
+                    let path = format!("/{version}/namespaces/{}/{resource}/{}", namespace(object), name(object));
+                    self.api.delete(&path)?;
+                    left.push(path);
+                }
+            }
+            ensure!(left.is_empty(), "still there: {left:?}");
             Ok(())
         })
     }
 
     fn remove_objects(&self) -> Result<()> {
-        let sh = &self.sh;
-        let kept = ["default", "kube-node-lease", "kube-public", "kube-system", "local-path-storage", NAMESPACE];
-        let others = format!("kubernetes.io/metadata.name notin ({})", kept.join(","));
-        cmd!(sh, "kubectl delete namespaces --selector {others}").text()?;
-        let groups = [
-            "api/v1/secrets".to_owned(),
-            "api/v1/events".to_owned(),
-            "api/v1/configmaps".to_owned(),
-            "apis/coordination.k8s.io/v1/leases".to_owned(),
-            format!("apis/{GROUP}/{VERSION}/nodereports"),
-            format!("apis/{GROUP}/{VERSION}/poolrollouts"),
-        ];
-        for (version, resource) in groups.iter().filter_map(|path| path.rsplit_once('/')) {
-            let deleted = cmd!(sh, "kubectl delete --raw /{version}/namespaces/{NAMESPACE}/{resource}").text();
-            match deleted {
-                Err(error) if !error.to_string().contains("NotFound") => return Err(error),
-                _ => {}
-            }
+        let ours = format!("apis/{GROUP}/{VERSION}");
+        for (version, resource) in [
+            ("api/v1", "secrets"),
+            ("api/v1", "events"),
+            ("api/v1", "configmaps"),
+            ("apis/coordination.k8s.io/v1", "leases"),
+            (&ours, "nodereports"),
+            (&ours, "poolrollouts"),
+        ] {
+            self.api.delete(&format!("/{version}/namespaces/{NAMESPACE}/{resource}"))?;
         }
-        Ok(())
+        retry("other namespaces to go", PATIENCE, || {
+            let namespaces: Vec<Value> = self.list("/api/v1/namespaces")?;
+            let is_kept = |name: &&str| SYSTEM_NAMESPACES.contains(name) || ["default", NAMESPACE].contains(name);
+            let others: Vec<&str> = namespaces.iter().map(name).filter(|name| !is_kept(name)).collect();
+            others.iter().try_for_each(|name| self.api.delete(&format!("/api/v1/namespaces/{name}")))?;
+            ensure!(others.is_empty(), "still there: {others:?}");
+            Ok(())
+        })
     }
 
     /// Succeeds once the Nodes are those of the new cluster, Ready and with their first metadata.
@@ -93,9 +93,10 @@ impl Cluster {
         let first: Value = serde_json::from_str(&sh.read_file(self.state.join("nodes.json"))?)?;
         let now: Value = self.get("/api/v1/nodes")?;
         for node in items(&now) {
-            let name = node["metadata"]["name"].as_str().unwrap_or_default();
+            let name = name(node);
+            let path = format!("/api/v1/nodes/{name}");
             let Some(original) = find(&first, name) else {
-                cmd!(sh, "kubectl delete node {name}").text()?;
+                self.api.delete(&path)?;
                 continue;
             };
             let restore = |field: &str| replacing(&node["metadata"][field], &original["metadata"][field]);
@@ -107,9 +108,8 @@ impl Cluster {
                 let patch = json!({
                     "metadata": { "labels": restore("labels"), "annotations": restore("annotations") },
                     "spec": { "taints": original["spec"]["taints"], "unschedulable": null },
-                })
-                .to_string();
-                cmd!(sh, "kubectl patch node {name} --type merge --patch {patch}").text()?;
+                });
+                self.api.patch(&path, &patch)?;
             }
         }
         for name in NODES.into_iter().filter(|name| find(&now, name).is_none()) {
@@ -120,6 +120,18 @@ impl Cluster {
         ensure!(NODES.iter().all(|name| find(&now, name).is_some()), "a Node was missing");
         Ok(())
     }
+}
+
+fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
+    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}
+
+fn name(object: &Value) -> &str {
+    text(object, "/metadata/name")
+}
+
+fn namespace(object: &Value) -> &str {
+    text(object, "/metadata/namespace")
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

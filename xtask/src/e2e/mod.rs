@@ -1,21 +1,25 @@
 //! Running scenarios on the test cluster, each from a clean start.
 
 mod diagnostics;
+mod other_repo;
 mod release;
 mod scenarios;
 mod status;
 
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use xshell::cmd;
 
 pub use self::release::{RELEASE, Release, only_on};
-pub use self::status::{Pool, Report};
+pub use self::status::{Pool, Report, expect_all};
 use crate::cluster::control_repo::ControlRepo;
 use crate::cluster::{Cluster, Source};
-use crate::process::retry;
+use crate::process::{Capture, retry};
+use crate::workspace;
 
 /// A valid SSH public key, whose private half was thrown away.
 pub const ALICE_KEY: &str =
@@ -97,6 +101,19 @@ pub fn run(source: Source, filters: &[String], all: bool) -> Result<()> {
         .map(|scenario| (scenario.name, attempt(&cluster, scenario.name, scenario.run)))
         .collect();
     conclude(&cluster, &results)
+}
+
+/// Reports, enforces and converges an admin user with the git checkout in `directory`, at `reference`.
+pub fn run_control_repo(source: Source, directory: &Path, reference: &str) -> Result<()> {
+    let directory = directory.canonicalize().with_context(|| format!("{} cannot be read", directory.display()))?;
+    let (sh, commit) = (workspace::shell()?, format!("{reference}^{{commit}}"));
+    cmd!(sh, "git -C {directory} rev-parse --verify --end-of-options {commit}")
+        .text()
+        .with_context(|| format!("{} is no git checkout with the ref {reference}", directory.display()))?;
+    let cluster = Cluster::up(source)?;
+    let name = "control_repo::converges_an_admin_user";
+    let passed = attempt(&cluster, name, |test| other_repo::converge(test, &directory, reference));
+    conclude(&cluster, &[(name, passed)])
 }
 
 /// Runs `scenario` on a clean cluster, prints how it went, and returns whether it passed.

@@ -77,6 +77,13 @@ impl Release<'_> {
         cmd!(self.test.sh, "helm uninstall {RELEASE} --namespace {namespace}").text().map(drop)
     }
 
+    /// Prints a kubectl command and its output, as a terminal would show them.
+    pub fn show(&self, command: &str) -> Result<()> {
+        let arguments: Vec<&str> = command.split(' ').collect();
+        println!("\n$ kubectl {command}\n{}\n", self.kubectl(&arguments)?);
+        Ok(())
+    }
+
     /// Runs kubectl in the release's namespace.
     pub fn kubectl(&self, arguments: &[&str]) -> Result<String> {
         self.test.kubectl(&[&["--namespace", &self.namespace], arguments].concat())

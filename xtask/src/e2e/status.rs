@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use linuxaid_core::hash::ShortHash;
 use linuxaid_core::naming::{GROUP, VERSION};
-use linuxaid_core::status::{ConditionKind, NodeDetails, NodeStatus, PoolSpec, PoolStatus, RunRequest};
+use linuxaid_core::reason::Reason;
+use linuxaid_core::status::{ConditionKind, NodeDetails, NodeStatus, PoolSpec, PoolStatus, RunRequest, State};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -45,10 +46,26 @@ impl Report {
         self.details.last_run.changes.iter().map(|change| change.resource.as_str()).collect()
     }
 
+    /// Fails unless the node is in `state` for `reason`.
+    pub fn expect(&self, state: State, reason: Option<Reason>) -> Result<&Self> {
+        let found = (self.status.state, self.status.reason);
+        ensure!(found == (state, reason), "expected {state} with reason {reason:?}, but {}", self.brief());
+        Ok(self)
+    }
+
     fn brief(&self) -> String {
         let NodeStatus { state, reason, message, running, mode, changes, .. } = &self.status;
         format!("it is {state} (reason {reason:?}, mode {mode:?}, changes {changes:?}, running {running}) {message}")
     }
+}
+
+/// Fails unless there are reports for exactly `nodes`, each in `state`.
+pub fn expect_all(reports: &BTreeMap<String, Report>, nodes: &[&str], state: State) -> Result<()> {
+    ensure!(reports.keys().eq(nodes), "expected reports for {nodes:?}, but there are {:?}", reports.keys());
+    for (node, report) in reports {
+        ensure!(report.status.state == state, "expected {node} to be {state}, but {}", report.brief());
+    }
+    Ok(())
 }
 
 impl Pool {
@@ -120,8 +137,8 @@ impl Release<'_> {
         let pool = self.report(node)?.status.pool;
         let name = format!("test-{}", std::time::UNIX_EPOCH.elapsed()?.as_millis());
         let request = RunRequest { nodes: vec![node.to_owned()], ..RunRequest::default() };
-        let patch = json!({ "spec": { "runs": { name: request } } }).to_string();
-        self.kubectl(&["patch", "poolrollout", &pool, "--type=merge", "--patch", &patch]).map(drop)
+        let patch = json!({ "spec": { "runs": { name: request } } });
+        self.test.api.patch(&format!("{}/{pool}", self.path("poolrollouts")), &patch)
     }
 
     /// Asks for a run of an idle `node`, and waits for its result, good or bad.
@@ -148,9 +165,12 @@ impl Release<'_> {
         Ok(pools)
     }
 
+    fn path(&self, plural: &str) -> String {
+        format!("/apis/{GROUP}/{VERSION}/namespaces/{}/{plural}", self.namespace)
+    }
+
     fn by_name<T: DeserializeOwned>(&self, plural: &str) -> Result<BTreeMap<String, T>> {
-        let items: Vec<Value> =
-            self.test.list(&format!("/apis/{GROUP}/{VERSION}/namespaces/{}/{plural}", self.namespace))?;
+        let items: Vec<Value> = self.test.list(&self.path(plural))?;
         let named = |item: Value| {
             let name = item["metadata"]["name"].as_str().unwrap_or_default().to_owned();
             Ok((name, serde_json::from_value(item)?))

@@ -1,6 +1,8 @@
 //! The scenarios, one file for each topic.
 
+mod main_job;
 mod nodes;
+mod results;
 
 use super::Scenario;
 
@@ -8,4 +10,6 @@ use super::Scenario;
 #[rustfmt::skip]
 pub const TOPICS: &[&[Scenario]] = &[
     nodes::SCENARIOS,
+    main_job::SCENARIOS,
+    results::SCENARIOS,
 ];
