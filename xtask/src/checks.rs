@@ -1,10 +1,14 @@
 //! Everything that CI checks, cheapest first.
 
-use anyhow::{Result, bail, ensure};
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
 use xshell::{Shell, cmd};
 
 use crate::cluster::Source;
 use crate::process::{Capture, step};
+use crate::tally::Tally;
 use crate::{codegen, e2e, prerequisites, tools, workspace};
 
 /// What the core may depend on. None of these does I/O or reads a clock with the features that it uses.
@@ -43,24 +47,38 @@ const CHECKS: &[(&str, Check)] = &[
     ("helm lint", |sh| cmd!(sh, "helm lint --strict chart --set certname=lint.example").text().map(drop)),
     ("the core does no I/O", core_is_pure),
     ("clippy", |sh| cargo(sh, "clippy --workspace --all-targets --locked -- --deny warnings")),
-    ("unit, adapter and doc tests", |sh| cargo(sh, "test --workspace --locked --no-fail-fast")),
 ];
 
-/// Runs every check, also after one has failed, and then the scenarios.
+/// Runs every check, test and scenario, also after one has failed.
 pub fn run(source: Source) -> Result<()> {
     let sh = &workspace::shell()?;
     prerequisites::docker(sh)?;
     prerequisites::install(sh, &[prerequisites::BUILD, prerequisites::CLUSTER, prerequisites::CHECKS].concat())?;
     tools::install(sh)?;
-    let mut failed = Vec::new();
+    let mut tally = Tally::default();
     for (name, check) in CHECKS {
-        if let Err(error) = step(name, || check(sh)) {
-            eprintln!("{error:#}");
-            failed.push(*name);
-        }
+        attempt(&mut tally, name, |_| check(sh));
     }
-    ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
-    e2e::run(source, &[], false)
+    attempt(&mut tally, "unit, adapter and doc tests", |tally| tests(sh, tally));
+    attempt(&mut tally, "scenarios", |tally| e2e::run_into(tally, source, &[], false));
+    tally.conclude()
+}
+
+fn attempt(tally: &mut Tally, name: &str, check: impl FnOnce(&mut Tally) -> Result<()>) {
+    let result = step(name, || check(tally));
+    tally.record(name, result.inspect_err(|error| eprintln!("{error:#}")).is_ok());
+}
+
+fn tests(sh: &Shell, tally: &mut Tally) -> Result<()> {
+    let mut test = Command::from(workspace::cargo(sh).args(["test", "--workspace", "--locked", "--no-fail-fast"]));
+    let mut child = test.stdout(Stdio::piped()).spawn()?;
+    for line in BufReader::new(child.stdout.take().context("the output is piped")?).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        println!("{line}");
+        tally.record_test_line(&line);
+    }
+    ensure!(child.wait()?.success(), "`cargo test` failed");
+    Ok(())
 }
 
 fn cargo(sh: &Shell, arguments: &str) -> Result<()> {

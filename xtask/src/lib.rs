@@ -11,5 +11,6 @@ pub mod image;
 pub mod loopback;
 pub mod prerequisites;
 pub mod process;
+pub mod tally;
 pub mod tools;
 pub mod workspace;

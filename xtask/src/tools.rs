@@ -22,6 +22,7 @@ const FROM_CONDA: &[&str] = &[
     "kubeadm",
     "kubectl",
     "kubelet",
+    "oxlint",
 ];
 /// Pairs of a package and the program that is taken from it.
 const FROM_DEBIAN: &[(&str, &str)] =

@@ -19,6 +19,7 @@ pub use self::status::{Pool, Report, expect_all};
 use crate::cluster::control_repo::ControlRepo;
 use crate::cluster::{Cluster, Source};
 use crate::process::{Capture, retry};
+use crate::tally::Tally;
 use crate::workspace;
 
 /// A valid SSH public key, whose private half was thrown away.
@@ -85,6 +86,13 @@ impl Deref for Test<'_> {
 
 /// Runs the scenarios whose names contain one of `filters`; without filters, all but the slow ones.
 pub fn run(source: Source, filters: &[String], all: bool) -> Result<()> {
+    let mut tally = Tally::default();
+    run_into(&mut tally, source, filters, all)?;
+    tally.conclude()
+}
+
+/// Like [`run`], but a scenario that fails is only counted.
+pub fn run_into(tally: &mut Tally, source: Source, filters: &[String], all: bool) -> Result<()> {
     let known = scenarios::TOPICS.iter().copied().flatten();
     for filter in filters {
         let names: Vec<&str> = known.clone().map(|scenario| scenario.name).collect();
@@ -96,11 +104,10 @@ pub fn run(source: Source, filters: &[String], all: bool) -> Result<()> {
         _ => filters.iter().any(|filter| scenario.name.contains(filter)),
     };
     let cluster = Cluster::up(source)?;
-    let results: Vec<_> = known
-        .filter(is_chosen)
-        .map(|scenario| (scenario.name, attempt(&cluster, scenario.name, scenario.run)))
-        .collect();
-    conclude(&cluster, &results)
+    for scenario in known.filter(is_chosen) {
+        tally.record(scenario.name, attempt(&cluster, scenario.name, scenario.run));
+    }
+    Ok(())
 }
 
 /// Reports, enforces and converges an admin user with the git checkout in `directory`, at `reference`.
@@ -112,15 +119,18 @@ pub fn run_control_repo(source: Source, directory: &Path, reference: &str) -> Re
         .with_context(|| format!("{} is no git checkout with the ref {reference}", directory.display()))?;
     let cluster = Cluster::up(source)?;
     let name = "control_repo::converges_an_admin_user";
-    let passed = attempt(&cluster, name, |test| other_repo::converge(test, &directory, reference));
-    conclude(&cluster, &[(name, passed)])
+    let mut tally = Tally::default();
+    tally.record(name, attempt(&cluster, name, |test| other_repo::converge(test, &directory, reference)));
+    tally.conclude()
 }
 
 /// Runs `scenario` on a clean cluster, prints how it went, and returns whether it passed.
 fn attempt(cluster: &Cluster, name: &str, scenario: impl FnOnce(&Test) -> Result<()>) -> bool {
     println!("--- {name}");
     let start = Instant::now();
-    let result = catch_unwind(AssertUnwindSafe(|| scenario(&Test::new(cluster)?)));
+    // After a failure the release stays, to be looked at.
+    let whole = || scenario(&Test::new(cluster)?).and_then(|()| cluster.remove_workloads());
+    let result = catch_unwind(AssertUnwindSafe(whole));
     let seconds = start.elapsed().as_secs();
     match result.unwrap_or_else(|_| Err(anyhow!("an assertion failed; see above"))) {
         Ok(()) => {
@@ -133,16 +143,4 @@ fn attempt(cluster: &Cluster, name: &str, scenario: impl FnOnce(&Test) -> Result
             false
         }
     }
-}
-
-fn conclude(cluster: &Cluster, results: &[(&str, bool)]) -> Result<()> {
-    // After a failure everything stays, to be looked at.
-    if results.last().is_some_and(|(_, passed)| *passed) {
-        cluster.remove_workloads()?;
-    }
-    let failed: Vec<&str> = results.iter().filter(|(_, passed)| !passed).map(|(name, _)| *name).collect();
-    let counts = format!("{} passed, {} failed", results.len() - failed.len(), failed.len());
-    ensure!(failed.is_empty(), "failed: {}\n{counts}", failed.join(", "));
-    println!("{counts}");
-    Ok(())
 }
