@@ -13,6 +13,7 @@ pub use check::check;
 pub(crate) use check::find_mistakes;
 pub use file::to_file;
 pub use key::{DottedKey, InvalidDottedKey};
+pub(crate) use merged::strings;
 pub use merged::{Leaf, Merged, Source};
 pub use revoke::remove_keys;
 pub use secret::SecretLayer;

@@ -6,6 +6,7 @@ pub mod wire;
 
 use std::fmt;
 
+pub(crate) use fit::json_bytes;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -117,7 +117,8 @@ fn trace<'a>(path: String, value: &'a Value, holders: &[(&'a Source, &'a Value)]
     }
 }
 
-fn strings(mut pending: Vec<&Value>) -> BTreeSet<String> {
+/// The strings and numbers anywhere in some values.
+pub(crate) fn strings(mut pending: Vec<&Value>) -> BTreeSet<String> {
     let mut found = BTreeSet::new();
     while let Some(value) = pending.pop() {
         match value {

@@ -124,7 +124,7 @@ impl Room {
     }
 }
 
-fn json_bytes(value: &(impl Serialize + ?Sized)) -> usize {
+pub(crate) fn json_bytes(value: &(impl Serialize + ?Sized)) -> usize {
     serde_json::to_vec(value).expect("results have string keys").len()
 }
 

@@ -40,7 +40,7 @@ pub enum State {
 pub struct NodeStatus {
     /// The node's state.
     pub state: State,
-    /// Why it is in that state; none when `InSync` or `Drifted`.
+    /// Why it is in that state. An `InSync` or `Drifted` node has none, unless it is not Ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Reason>,
     /// The explanation for a person.

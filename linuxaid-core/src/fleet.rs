@@ -1,0 +1,171 @@
+//! The use case "reconcile the fleet": it watches the cluster, asks the [`crate::planner`], and carries the plan out.
+//!
+//! A pass stores results first, then each pool's status, and only then starts runs. The operator can therefore stop
+//! between any two calls: the next one finds everything that it needs in the cluster.
+
+mod agenda;
+mod audit;
+mod cache;
+mod cleanup;
+mod configuration;
+mod jobs;
+mod record;
+mod refs;
+mod results;
+mod survey;
+mod targets;
+mod vault;
+mod writes;
+
+use std::{collections::BTreeMap, pin::pin, sync::Arc};
+
+use futures::future::{Either, select};
+use jiff::Timestamp;
+
+use self::{
+    cache::Cache, configuration::Configuration, refs::Refs, results::Unsaved, targets::Targets, vault::Vault,
+    writes::Pacing,
+};
+use crate::{
+    observed::Kind,
+    ports::{
+        cluster::{Cluster, ClusterError},
+        git::Git,
+    },
+    status::{NodeStatus, PoolStatus, RunRecord},
+};
+
+/// How many calls to the cluster are under way at once.
+const CALLS_AT_ONCE: usize = 16;
+
+/// One release's operator. Only one may act at a time.
+///
+/// Call [`Operator::reconcile`], wait for [`Operator::changed`] or [`Pass::wake_at`], and repeat.
+pub struct Operator {
+    cluster: Arc<dyn Cluster>,
+    release: Release,
+    vault: Vault,
+    cache: Cache,
+    configuration: Option<Configuration>,
+    refs: Refs,
+    targets: Targets,
+    /// By node.
+    unsaved: BTreeMap<String, Unsaved>,
+    pacing: Pacing,
+}
+
+/// The installation that an operator serves.
+#[derive(Clone)]
+pub struct Release {
+    /// Helm's full name, with which the names of Jobs and Secrets start.
+    pub name: String,
+    /// The time that the last `kubectl rollout restart` of the operator gave.
+    pub restarted_at: Option<Timestamp>,
+    /// Random bytes. The first operator's become the installation's salt.
+    pub entropy: [u8; 32],
+}
+
+/// What one pass did.
+#[derive(Clone, Debug)]
+pub struct Pass {
+    /// When the next pass is due, if nothing changes before. It is `now` while work is left.
+    pub wake_at: Timestamp,
+    /// The runs whose results were stored.
+    pub finished: Vec<FinishedRun>,
+    /// How many checks of a ref failed.
+    pub git_errors: u32,
+}
+
+/// A run whose result was stored.
+#[derive(Clone, Debug)]
+pub struct FinishedRun {
+    /// The node's name.
+    pub node: String,
+    /// Its pool.
+    pub pool: String,
+    /// The run.
+    pub record: RunRecord,
+}
+
+/// Why a pass did nothing.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ReconcileError {
+    /// Try again soon.
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
+    /// The settings are invalid, and there are no earlier ones. A person must fix them.
+    #[error("{0}")]
+    NoSettings(String),
+}
+
+impl Operator {
+    /// Makes no call yet.
+    pub fn new(cluster: Arc<dyn Cluster>, git: Arc<dyn Git>, release: Release) -> Self {
+        Self {
+            vault: Vault::new(Arc::clone(&cluster), &release),
+            cluster,
+            release,
+            cache: Cache::default(),
+            configuration: None,
+            refs: Refs::new(git),
+            targets: Targets::default(),
+            unsaved: BTreeMap::new(),
+            pacing: Pacing::default(),
+        }
+    }
+
+    /// Makes one pass, which takes a bounded share of the work that is due.
+    ///
+    /// A write that fails is logged and tried again in a later pass, so that one node holds up no other.
+    pub async fn reconcile(&mut self, now: Timestamp) -> Result<Pass, ReconcileError> {
+        let listed = self.cache.refresh(&*self.cluster).await?;
+        let configuration = self.configuration.take();
+        let configuration = Configuration::read(configuration, &mut self.vault, &mut self.cache).await?;
+        let result = self.pass(&configuration, listed.contains(&Kind::Pod), now).await;
+        self.configuration = Some(configuration);
+        Ok(result?)
+    }
+
+    /// Waits until the cluster or the git server has news. Safe to cancel.
+    pub async fn changed(&mut self) {
+        while !self.cache.absorb(self.cluster.changes()) {
+            if let Either::Right(_) = select(self.cluster.changed(), pin!(self.refs.answered())).await {
+                return;
+            }
+        }
+    }
+
+    /// Every node's name and report, as last stored.
+    pub fn reports(&self) -> impl Iterator<Item = (&str, &NodeStatus)> {
+        self.cache.reports.iter().map(|(name, report)| (name, &*report.body))
+    }
+
+    /// Every pool's name and status, as last stored.
+    pub fn pools(&self) -> impl Iterator<Item = (&str, &PoolStatus)> {
+        self.cache.pools.iter().map(|(name, pool)| (name, &pool.body.status))
+    }
+
+    async fn pass(
+        &mut self,
+        configuration: &Configuration,
+        are_pods_fresh: bool,
+        now: Timestamp,
+    ) -> Result<Pass, ClusterError> {
+        self.refs.check(configuration, now);
+        for pool in &configuration.settings.pools {
+            if self.cache.pools.get(&pool.name).is_none() {
+                let created =
+                    self.cluster.create_pool(&pool.name).await.inspect_err(|_| self.cache.lose(Kind::Pool))?;
+                self.cache.put(created);
+            }
+        }
+        self.targets.update(configuration, &self.refs, &self.vault, &mut self.cache, now).await?;
+        let results = self.collect_results(configuration, now).await;
+        let agenda = self.decide(configuration, results, now);
+        let mut pass = self.carry_out(configuration, agenda, are_pods_fresh, now).await;
+        pass.wake_at =
+            [self.refs.wake_at(now), self.pacing.wake_at(now)].into_iter().flatten().fold(pass.wake_at, Ord::min);
+        pass.git_errors = self.refs.take_failures();
+        Ok(pass)
+    }
+}

@@ -1,0 +1,141 @@
+//! Plans every pool, and turns the plans into the writes of one pass.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::{
+    FinishedRun, Operator,
+    configuration::Configuration,
+    jobs::{self, Launch, Withdrawal},
+    record::Report,
+    survey::Survey,
+};
+use crate::{
+    planner::{self, Activity, Member, PoolView, Standing},
+    ports::cluster::ReportWrite,
+    settings::Settings,
+    status::{NodeDetails, NodeStatus, PoolStatus},
+};
+
+/// Beside those with a result. The rest wait for the next pass, so that no pass keeps a new Job waiting for long.
+const REPORTS_PER_PASS: usize = 48;
+
+pub(super) struct Agenda {
+    pub results: Vec<(ReportWrite, FinishedRun)>,
+    pub pools: Vec<(String, PoolStatus)>,
+    pub withdrawals: Vec<Withdrawal>,
+    /// Most urgent first.
+    pub launches: Vec<Launch>,
+    pub reports: Vec<ReportWrite>,
+    pub wake_at: Timestamp,
+}
+
+impl Operator {
+    pub(super) fn decide(&self, configuration: &Configuration, results: Vec<Report>, now: Timestamp) -> Agenda {
+        let (settings, survey) = (&*configuration.settings, Survey::new(&self.cache));
+        let (mut fresh, mut details) = (BTreeMap::new(), BTreeMap::new());
+        for Report { node, status, details: lists, run, .. } in results {
+            details.insert(node.clone(), (lists, run));
+            fresh.insert(node, status);
+        }
+        let no_report = NodeStatus::default();
+        let mut members = self.members(settings, &survey, &fresh, &no_report);
+        let room = jobs::room(&self.cache, &survey);
+        let (results, pools, withdrawals, launches, reports) = Default::default();
+        let mut agenda = Agenda { results, pools, withdrawals, launches, reports, wake_at: Timestamp::MAX };
+
+        for pool in &settings.pools {
+            let Some(stored) = self.cache.pools.get(&pool.name) else { continue };
+            let (target, members) =
+                (self.targets.of(&pool.name), members.remove(pool.name.as_str()).unwrap_or_default());
+            let view = PoolView {
+                settings: pool,
+                spec: &stored.body.spec,
+                status: &stored.body.status,
+                target: target.current.as_deref(),
+                rolled_out: target.rolled_out.as_deref(),
+                obstacle: target.obstacle.as_ref(),
+                ref_error: self.refs.of(&pool.reference).error.as_ref(),
+                release: &configuration.view,
+                restarted_at: self.release.restarted_at,
+                members: &members,
+            };
+            let plan = planner::plan(&view, now);
+            agenda.wake_at = agenda.wake_at.min(plan.wake_at);
+            let is_resting = |member: usize| self.pacing.is_resting(members[member].name, now);
+            let withdrawals = plan.withdrawals.iter().filter(|member| !is_resting(**member));
+            agenda
+                .withdrawals
+                .extend(withdrawals.filter_map(|member| Withdrawal::of(&members[*member], &self.release)));
+
+            for (index, (member, standing)) in members.iter().zip(&plan.standings).enumerate() {
+                if let Some((lists, record)) = details.remove(member.name) {
+                    let run = FinishedRun { node: member.name.to_owned(), pool: pool.name.clone(), record };
+                    agenda.results.push((self.report_write(settings, member, standing, Some(lists), now), run));
+                } else if agenda.reports.len() < REPORTS_PER_PASS
+                    && !(standing.is_in(member.report)
+                        && also_matches(settings, member).eq(&member.report.also_matches))
+                    && !is_resting(index)
+                {
+                    let lists = survey.report(member.name).is_none().then(NodeDetails::default);
+                    agenda.reports.push(self.report_write(settings, member, standing, lists, now));
+                }
+            }
+            if !target.is_unsettled {
+                let starts = plan.starts.iter().filter(|start| !is_resting(start.member)).take(room);
+                let launch = |start| Launch::new(&self.release, configuration, target, &view, &plan.status, start, now);
+                agenda.launches.extend(starts.filter_map(launch));
+                agenda.pools.push((pool.name.clone(), plan.status));
+            }
+        }
+        agenda.launches.sort_by_key(|launch| launch.trigger);
+        agenda.launches.truncate(room);
+        agenda
+    }
+
+    /// The managed nodes, by pool.
+    fn members<'a>(
+        &'a self,
+        settings: &'a Settings,
+        survey: &Survey<'a>,
+        fresh: &'a BTreeMap<String, NodeStatus>,
+        no_report: &'a NodeStatus,
+    ) -> BTreeMap<&'a str, Vec<Member<'a>>> {
+        let mut members = BTreeMap::<_, Vec<_>>::new();
+        for (name, stored) in self.cache.nodes.iter() {
+            let (node, identity) = &stored.body;
+            let Some(pool) = settings.pools_of(&node.labels).next() else { continue };
+            let report = fresh.get(name).or_else(|| survey.report(name)).unwrap_or(no_report);
+            let unsaved = self.unsaved.get(name).filter(|run| Some(run.assignment.id) != report.last_saved);
+            let activity =
+                unsaved.map_or_else(|| survey.activity(name, report), |run| Activity::Running(&run.assignment));
+            let is_being_saved = fresh.contains_key(name);
+            let member = Member { name, node, identity: *identity, report, is_being_saved, activity };
+            members.entry(pool.name.as_str()).or_default().push(member);
+        }
+        members
+    }
+
+    fn report_write(
+        &self,
+        settings: &Settings,
+        member: &Member,
+        standing: &Standing,
+        details: Option<NodeDetails>,
+        now: Timestamp,
+    ) -> ReportWrite {
+        let mut status = member.report.clone();
+        standing.put_in(&mut status);
+        status.node_uid = self.cache.nodes.get(member.name).map(|node| node.uid.clone()).unwrap_or_default();
+        status.also_matches = also_matches(settings, member).cloned().collect();
+        status.managed_since.get_or_insert(member.activity.assignment().map_or(now, |job| job.started_at));
+        let version = self.cache.reports.get(member.name).map(|report| report.version);
+        ReportWrite { node: member.name.to_owned(), version, status, details }
+    }
+}
+
+fn also_matches<'a>(settings: &'a Settings, member: &Member) -> impl Iterator<Item = &'a String> {
+    const NAMED: usize = 5;
+    settings.pools_of(&member.node.labels).skip(1).take(NAMED).map(|pool| &pool.name)
+}

@@ -1,0 +1,108 @@
+//! What the operator tells of its work: log lines with the target `audit`, and Kubernetes events.
+
+use std::collections::BTreeSet;
+
+use super::{cache::Cache, record::Report};
+use crate::{
+    access::Inventory,
+    observed::Object,
+    ports::cluster::{Cluster, Event},
+    settings::Settings,
+    status::{ConditionKind, NodeStatus, PoolStatus, State, Truth},
+};
+
+/// Logs a run before it is stored, so that a crash repeats the line instead of losing it.
+pub(super) fn run(report: &Report, settings: &Settings, cache: &Cache) {
+    let Report { node, run, .. } = report;
+    let Some(stored) = cache.nodes.get(node) else { return };
+    let pool = settings.pools_of(&stored.body.0.labels).next().map(|pool| pool.name.as_str());
+    let (job, node_uid) = (&run.assignment, &stored.uid);
+    tracing::info!(
+        target: "audit",
+        event = "run",
+        node,
+        node_uid,
+        pool,
+        run = %job.id,
+        revision = %job.revision,
+        commit = %job.commit,
+        mode = ?job.mode,
+        preview = job.preview,
+        outcome = %run.state(),
+        reason = run.result.problem.as_ref().map(|problem| problem.reason.to_string()),
+        changes = run.result.changes,
+        duration_ms = run.result.duration_ms,
+        "a run finished",
+    );
+    if let (Some(earlier), Some(current)) = (&report.earlier_access, &report.details.access) {
+        let (before, after) = (ways_in(earlier), ways_in(current));
+        let [added, removed] = [after.difference(&before), before.difference(&after)].map(Vec::from_iter);
+        let is_complete = earlier.omitted == 0 && current.omitted == 0;
+        tracing::info!(target: "audit", event = "access", node, node_uid, run = %job.id, ?added, ?removed, is_complete, "access changed");
+    }
+}
+
+pub(super) fn state(cluster: &dyn Cluster, report: &Object, earlier: Option<State>, status: &NodeStatus) {
+    if earlier.unwrap_or_default() != status.state {
+        let message = match status.reason {
+            Some(reason) => format!("{reason}: {}", status.message),
+            None => format!("The last run had {} changes.", status.changes.unwrap_or_default()),
+        };
+        let warning = matches!(status.state, State::Failed | State::Stale);
+        publish(cluster, report, warning, &status.state.to_string(), message);
+    }
+}
+
+pub(super) fn pool(cluster: &dyn Cluster, object: &Object, earlier: &PoolStatus, status: &PoolStatus) {
+    let (pool, revision) = (&object.name, status.revision.map(|revision| revision.to_string()));
+    let decided = |event: &str, reason: &str, message: String| {
+        tracing::info!(target: "audit", event, pool, revision, "{message}");
+        publish(cluster, object, event == "halt", reason, message);
+    };
+    if let Some(approved) = status.approved_revision.filter(|it| Some(*it) != earlier.approved_revision) {
+        decided("approval", "Approved", format!("Revision {approved} was approved."));
+    }
+    if status.paused && !earlier.paused {
+        decided("pause", "Paused", "The pool was paused.".to_owned());
+    }
+    if (earlier.paused && !status.paused) || (earlier.resumed != status.resumed && earlier.is(ConditionKind::Halted)) {
+        decided("resume", "Resumed", "The pool was resumed.".to_owned());
+    }
+    if let Some(done) = status.rolled_out.filter(|it| Some(*it) != earlier.rolled_out) {
+        decided("rollout", "RolledOut", format!("Revision {done} is rolled out."));
+    }
+    for condition in &status.conditions {
+        let before = earlier.condition(condition.kind);
+        let is_new_revision = earlier.revision != status.revision;
+        let is_news = before.is_none_or(|it| it.reason != condition.reason);
+        let (reason, message) = (&condition.reason, || condition.message.clone());
+        match (condition.kind, condition.status) {
+            (ConditionKind::Halted, Truth::True) if is_news => decided("halt", "Halted", message()),
+            (ConditionKind::SettingsValid | ConditionKind::RefResolved, Truth::False) if is_news => {
+                publish(cluster, object, true, reason, message());
+            }
+            (ConditionKind::Progressing, _)
+                if (is_news || is_new_revision) && matches!(reason.as_str(), "AwaitingApproval" | "WindowClosed") =>
+            {
+                publish(cluster, object, false, reason, message());
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Each as `account:fingerprint`, `account:password` or `account:sudo`.
+fn ways_in(inventory: &Inventory) -> BTreeSet<String> {
+    let mut ways = BTreeSet::new();
+    for account in &inventory.accounts {
+        let keys = account.keys.iter().map(|key| key.fingerprint.as_str());
+        let all = keys.chain(account.password.then_some("password")).chain(account.sudo.then_some("sudo"));
+        ways.extend(all.map(|way| format!("{}:{way}", account.name)));
+    }
+    ways
+}
+
+fn publish(cluster: &dyn Cluster, about: &Object, warning: bool, reason: &str, message: String) {
+    let (kind, name, uid) = (about.body.kind(), about.name.clone(), about.uid.clone());
+    cluster.publish(Event { kind, name, uid, warning, reason: reason.to_owned(), message });
+}

@@ -1,0 +1,177 @@
+//! The operator's copy of the cluster. It is never behind the operator's own writes, however far the watches lag.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{
+    observed::{Body, Change, Job, JobWarning, Kind, Node, Object, Pod, Pool, Secret, Version},
+    planner::Identity,
+    ports::cluster::{Cluster, ClusterError},
+    status::NodeStatus,
+};
+
+#[derive(Default)]
+pub(super) struct Cache {
+    pub settings: Table<String>,
+    pub secrets: Table<Secret>,
+    pub pools: Table<Box<Pool>>,
+    pub reports: Table<Box<NodeStatus>>,
+    pub jobs: Table<Box<Job>>,
+    pub pods: Table<Pod>,
+    pub warnings: Table<JobWarning>,
+    pub nodes: Table<(Box<Node>, Identity)>,
+    /// Jobs that someone else deleted.
+    pub vanished: Vec<Job>,
+    listed: BTreeSet<Kind>,
+}
+
+pub(super) struct Table<T> {
+    objects: BTreeMap<String, Stored<T>>,
+    /// What we deleted, until the watch says so too.
+    deleted: BTreeMap<String, Stored<()>>,
+}
+
+pub(super) struct Stored<T> {
+    pub uid: String,
+    pub version: Version,
+    pub body: T,
+}
+
+/// What all tables can do, whatever they hold.
+trait AnyTable {
+    fn clear(&mut self);
+    fn forget(&mut self, name: &str);
+    fn remove(&mut self, name: &str, version: Version) -> bool;
+}
+
+impl Cache {
+    /// Catches up with the cluster, and says which kinds it listed.
+    pub async fn refresh(&mut self, cluster: &dyn Cluster) -> Result<Vec<Kind>, ClusterError> {
+        self.absorb(cluster.changes());
+        let lost: Vec<_> = Kind::ALL.into_iter().filter(|kind| !self.listed.contains(kind)).collect();
+        for kind in &lost {
+            self.table(*kind).clear();
+            for object in cluster.list(*kind).await? {
+                self.put(object);
+            }
+            self.listed.insert(*kind);
+        }
+        Ok(lost)
+    }
+
+    /// Takes in what the watches saw, and says whether any of it is news.
+    pub fn absorb(&mut self, changes: Vec<Change>) -> bool {
+        let mut is_news = false;
+        for change in changes {
+            is_news |= match change {
+                Change::Put(object) => self.put(object),
+                Change::Deleted { kind, name, version } => {
+                    let job = self.jobs.get(&name).filter(|job| kind == Kind::Job && job.version <= version);
+                    self.vanished.extend(job.map(|job| (*job.body).clone()));
+                    self.table(kind).remove(&name, version)
+                }
+                Change::Lost(kind) => self.listed.remove(&kind),
+            };
+        }
+        is_news
+    }
+
+    /// Keeps an object unless a newer one is known, and says whether it is news.
+    pub fn put(&mut self, object: Object) -> bool {
+        let Object { name, uid, version, body } = object;
+        match body {
+            Body::Settings(body) => self.settings.put(name, Stored { uid, version, body }),
+            // Only its version shows that a user's Secret changed.
+            Body::Secret(body) => self.secrets.put(name, Stored { uid, version, body }) || !body.ours,
+            Body::Pool(body) => self.pools.put(name, Stored { uid, version, body }),
+            Body::Report(body) => self.reports.put(name, Stored { uid, version, body }),
+            Body::Job(body) => self.jobs.put(name, Stored { uid, version, body }),
+            Body::Pod(body) => self.pods.put(name, Stored { uid, version, body }),
+            Body::JobWarning(body) => self.warnings.put(name, Stored { uid, version, body }),
+            Body::Node(node) => {
+                let identity = Identity::new(&name, &uid, &node);
+                self.nodes.put(name, Stored { uid, version, body: (node, identity) })
+            }
+        }
+    }
+
+    /// Notes that we deleted an object.
+    pub fn forget(&mut self, kind: Kind, name: &str) {
+        self.table(kind).forget(name);
+    }
+
+    /// Has a kind listed again before the next pass, as after a write that may or may not have happened.
+    pub fn lose(&mut self, kind: Kind) {
+        self.listed.remove(&kind);
+    }
+
+    /// Whether no kind waits to be listed again.
+    pub fn is_whole(&self) -> bool {
+        self.listed.len() == Kind::ALL.len()
+    }
+
+    fn table(&mut self, kind: Kind) -> &mut dyn AnyTable {
+        match kind {
+            Kind::Settings => &mut self.settings,
+            Kind::Secret => &mut self.secrets,
+            Kind::Pool => &mut self.pools,
+            Kind::Report => &mut self.reports,
+            Kind::Job => &mut self.jobs,
+            Kind::Pod => &mut self.pods,
+            Kind::JobWarning => &mut self.warnings,
+            Kind::Node => &mut self.nodes,
+        }
+    }
+}
+
+impl<T: PartialEq> Table<T> {
+    pub fn get(&self, name: &str) -> Option<&Stored<T>> {
+        self.objects.get(name)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Stored<T>)> {
+        self.objects.iter().map(|(name, stored)| (name.as_str(), stored))
+    }
+
+    /// Notes a write that does not return the object.
+    pub fn amend(&mut self, name: &str, change: impl FnOnce(&mut T)) {
+        if let Some(stored) = self.objects.get_mut(name) {
+            change(&mut stored.body);
+        }
+    }
+
+    fn put(&mut self, name: String, new: Stored<T>) -> bool {
+        let is_deleted = self.deleted.get(&name).is_some_and(|gone| gone.uid == new.uid || gone.version >= new.version);
+        let old = self.objects.get(&name);
+        if is_deleted || old.is_some_and(|old| old.version > new.version) {
+            return false;
+        }
+        let is_news = old.is_none_or(|old| old.uid != new.uid || old.body != new.body);
+        self.objects.insert(name, new);
+        is_news
+    }
+}
+
+impl<T> AnyTable for Table<T> {
+    fn clear(&mut self) {
+        *self = Self::default();
+    }
+
+    fn forget(&mut self, name: &str) {
+        if let Some((name, Stored { uid, version, .. })) = self.objects.remove_entry(name) {
+            self.deleted.insert(name, Stored { uid, version, body: () });
+        }
+    }
+
+    fn remove(&mut self, name: &str, version: Version) -> bool {
+        if self.deleted.get(name).is_some_and(|gone| gone.version <= version) {
+            self.deleted.remove(name);
+        }
+        self.objects.get(name).is_some_and(|old| old.version <= version) && self.objects.remove(name).is_some()
+    }
+}
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self { objects: BTreeMap::new(), deleted: BTreeMap::new() }
+    }
+}

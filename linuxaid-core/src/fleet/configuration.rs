@@ -1,0 +1,127 @@
+//! The settings in force, with what the user's Secrets add to them.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{
+    ReconcileError,
+    cache::Cache,
+    vault::{Item, Vault},
+};
+use crate::{
+    hash::ShortHash,
+    hiera::SecretLayer,
+    inputs::Overlay,
+    observed::Version,
+    planner::ReleaseView,
+    ports::{cluster::ClusterError, git::GitAccess},
+    reason::{Problem, Reason},
+    revision::{Revision, Salt},
+    settings::Settings,
+};
+
+pub(super) struct Configuration {
+    pub settings: Arc<Settings>,
+    /// The hash of the stored settings that these come from.
+    pub valid_hash: ShortHash,
+    pub view: ReleaseView,
+    pub salt: Salt,
+    pub hiera_secrets: Result<Vec<SecretLayer>, Problem>,
+    pub git_access: Result<GitAccess, Problem>,
+    /// Changes when the settings or the content of any Secret do.
+    pub generation: ShortHash,
+    /// Of the Secrets that the settings name.
+    versions: Vec<Option<Version>>,
+}
+
+impl Configuration {
+    /// Reads whatever changed since `earlier`.
+    pub async fn read(earlier: Option<Self>, vault: &mut Vault, cache: &mut Cache) -> Result<Self, ReconcileError> {
+        let missing = || ClusterError::Failed("the release's settings ConfigMap does not exist".to_owned());
+        let (_, stored) = cache.settings.iter().next().ok_or_else(missing)?;
+        let settings_hash = ShortHash::of_bytes(&stored.body);
+        let salt = vault.salt(cache).await?;
+        let (settings, valid_hash, rejected) = match earlier.filter(|it| it.view.settings_hash == settings_hash) {
+            Some(earlier) if earlier.versions == versions(&earlier.settings, cache) => return Ok(earlier),
+            Some(earlier) => (earlier.settings, earlier.valid_hash, earlier.view.rejected),
+            None => settings_in_force(vault, cache).await?,
+        };
+
+        let mut contents = BTreeMap::new();
+        for name in named_secrets(&settings) {
+            contents.insert(name, vault.cluster.secret(name).await?);
+        }
+        let content = |name: &str| {
+            let message = || format!("The Secret {name} does not exist. Create it in the release's namespace.");
+            contents[name].as_ref().ok_or_else(|| Problem::new(Reason::SecretMissing, message()))
+        };
+        let overlay = &settings.overlay;
+        let mounted: Vec<_> = overlay.secrets.iter().map(|name| &contents[name]).collect();
+        let but_for_keys = Overlay { revoked_keys: Default::default(), ..overlay.clone() };
+        let view = ReleaseView {
+            settings_hash,
+            rejected,
+            overlay: ShortHash::of(&(salt, but_for_keys, mounted, &settings.pod.image, &settings.pod.pull_secrets)),
+            revoked_keys: (!overlay.revoked_keys.is_empty()).then(|| ShortHash::of(&overlay.revoked_keys)),
+            missing_secret: overlay.secrets.iter().find_map(|name| content(name).err()),
+        };
+        let git_secret = overlay.secrets.git.as_deref().map(content).transpose();
+        Ok(Self {
+            valid_hash,
+            view,
+            salt,
+            hiera_secrets: settings.hiera_secrets.iter().map(|name| SecretLayer::parse(name, content(name)?)).collect(),
+            git_access: git_secret.map(|secret| GitAccess::new(overlay, secret.unwrap_or(&BTreeMap::new()))),
+            generation: ShortHash::of(&(settings_hash, &contents)),
+            versions: versions(&settings, cache),
+            settings: Arc::clone(&settings),
+        })
+    }
+
+    /// What is laid over a revision. Credentials that are meant for another server or certname are left out.
+    pub fn overlay_for(&self, revision: &Revision) -> Overlay {
+        let (settings, program) = (&self.settings, revision.program());
+        let mut overlay = settings.overlay.clone();
+        overlay.secrets.git.take_if(|_| program.code.repo.url != settings.repo_url);
+        overlay.secrets.client_certificate.take_if(|_| program.certname != settings.certname);
+        overlay
+    }
+
+    /// Names the Secret with one set of a revision's inputs.
+    pub fn inputs_secret(&self, revision: &Revision, inputs: ShortHash) -> ShortHash {
+        ShortHash::of(&(inputs, self.overlay_for(revision)))
+    }
+}
+
+/// The newest settings if they are valid; else the last valid ones, their hash, and why.
+async fn settings_in_force(
+    vault: &Vault,
+    cache: &mut Cache,
+) -> Result<(Arc<Settings>, ShortHash, Option<String>), ReconcileError> {
+    let text: String = cache.settings.iter().map(|(_, stored)| stored.body.as_str()).collect();
+    let invalid = match Settings::parse(&text) {
+        Ok(settings) => {
+            let hash = ShortHash::of_bytes(&text);
+            vault.keep(cache, Item::Settings(hash), || text.into()).await?;
+            settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            tracing::info!(settings_hash = %hash, "the settings are in force");
+            return Ok((Arc::new(settings), hash, None));
+        }
+        Err(invalid) => invalid,
+    };
+    let none = || ReconcileError::NoSettings(format!("the values are invalid:\n{invalid}"));
+    let hash = vault.last_settings(cache).ok_or_else(none)?;
+    let stored = vault.read(cache, Item::Settings(hash)).await?.unwrap_or_default();
+    let mut settings = Settings::parse(&String::from_utf8_lossy(&stored)).map_err(|_| none())?;
+    settings.apply_safety(&text);
+    let why = format!("The values are invalid, so the last valid ones stay in force:\n{invalid}");
+    tracing::error!("{why}");
+    Ok((Arc::new(settings), hash, Some(why)))
+}
+
+fn named_secrets(settings: &Settings) -> impl Iterator<Item = &str> {
+    settings.overlay.secrets.iter().chain(settings.hiera_secrets.iter().map(String::as_str))
+}
+
+fn versions(settings: &Settings, cache: &Cache) -> Vec<Option<Version>> {
+    named_secrets(settings).map(|name| cache.secrets.get(name).map(|secret| secret.version)).collect()
+}

@@ -1,0 +1,185 @@
+//! Creates the Jobs of runs that may start, and deletes those that no longer may.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+
+use super::{
+    CALLS_AT_ONCE, Operator, Release, cache::Cache, configuration::Configuration, results::Unsaved, survey::Survey,
+    targets::Target, vault::Item,
+};
+use crate::{
+    assignment::{Assignment, Briefing},
+    hash::ShortHash,
+    naming,
+    observed::{JobPhase, Kind},
+    planner::{Member, PoolView, Start, Trigger},
+    ports::cluster::{Cluster, ClusterError, Creation, NewJob},
+    reason::Reason,
+    revision::Revision,
+    status::PoolStatus,
+};
+
+/// The Job controller serves the whole cluster, and a Job's deadline runs while it waits in that queue.
+const JOBS_WITHOUT_PODS: usize = 16;
+/// Time for the image to be pulled and the agent to report its own deadline, before Kubernetes deletes the pod.
+const DEADLINE_MARGIN_SECONDS: u64 = 120;
+
+/// A run to start.
+pub(super) struct Launch {
+    pub trigger: Trigger,
+    pub job: NewJob,
+    revision: Arc<Revision>,
+}
+
+/// A Job to delete before its agent starts.
+pub(super) struct Withdrawal {
+    node: String,
+    job: String,
+    /// A node that is not Ready may have started the agent without saying so.
+    result: Option<Unsaved>,
+}
+
+/// How many Jobs may be created now.
+pub(super) fn room<'a>(cache: &'a Cache, survey: &Survey<'a>) -> usize {
+    let active =
+        cache.jobs.iter().filter(|(_, job)| job.body.phase == JobPhase::Active && job.body.assignment.is_some());
+    JOBS_WITHOUT_PODS.saturating_sub(active.filter(|(_, job)| survey.agents(job).next().is_none()).count())
+}
+
+impl Launch {
+    pub fn new(
+        release: &Release,
+        configuration: &Configuration,
+        target: &Target,
+        view: &PoolView,
+        status: &PoolStatus,
+        start: &Start,
+        now: Timestamp,
+    ) -> Option<Self> {
+        let (settings, member) = (&configuration.settings, &view.members[start.member]);
+        let revision = Arc::clone(target.revisions().find(|revision| revision.id() == start.revision.id())?);
+        let inputs = revision.inputs(member.name);
+        let assignment = Assignment {
+            id: ShortHash::of(&(configuration.salt, member.identity.uid, member.report.last_saved, now)),
+            started_at: now,
+            node: member.identity.uid,
+            boot: member.identity.boot,
+            mode: start.mode,
+            revision: revision.id(),
+            commit: revision.program().code.repo.commit.clone(),
+            inputs,
+            overlay: configuration.view.overlay,
+            secret: configuration.inputs_secret(&revision, inputs),
+            revocation: view.revocation(),
+            epoch: status.epoch,
+            rolled_out: status.rolled_out,
+            trial: start.trial,
+            request: start.request,
+            preview: start.preview,
+            report_only: start.report_only,
+            was_failing: start.was_failing,
+        };
+        let briefing = Briefing {
+            run: assignment.id,
+            node: member.name.to_owned(),
+            pool: view.settings.name.clone(),
+            labels: member.node.labels.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
+            mode: start.mode,
+            revision: revision.id(),
+            remove_revoked_keys: view.settings.enforce,
+            deadline_seconds: settings.job.deadline_seconds,
+            debug: start.debug,
+            routine: matches!(start.trigger, Trigger::Slot | Trigger::Retry),
+        };
+        let job = NewJob {
+            name: naming::job_name(&release.name, member.name),
+            inputs_secret: Item::Inputs(assignment.secret).name(&release.name),
+            assignment,
+            briefing,
+            secrets: configuration.overlay_for(&revision).secrets,
+            deadline_seconds: settings.job.deadline_seconds + DEADLINE_MARGIN_SECONDS,
+            backoff_limit: settings.job.backoff_limit,
+            pod: Arc::clone(&settings.pod),
+        };
+        Some(Self { trigger: start.trigger, job, revision })
+    }
+}
+
+impl Withdrawal {
+    pub fn of(member: &Member, release: &Release) -> Option<Self> {
+        let assignment = member.activity.assignment()?;
+        let lost = || Unsaved::lost(assignment, Reason::Interrupted, "The node went NotReady before the run reported.");
+        let job = naming::job_name(&release.name, member.name);
+        Some(Self { node: member.name.to_owned(), job, result: (!member.node.ready).then(lost) })
+    }
+}
+
+impl Operator {
+    pub(super) async fn launch(&mut self, configuration: &Configuration, launches: Vec<Launch>, now: Timestamp) {
+        let mut jobs = Vec::new();
+        for Launch { trigger, job, revision } in launches {
+            let node = &job.briefing.node;
+            let inputs = || {
+                let inputs = revision.run_inputs(node, configuration.overlay_for(&revision));
+                serde_json::to_vec(&inputs).expect("inputs have string keys")
+            };
+            match self.vault.keep(&mut self.cache, Item::Inputs(job.assignment.secret), inputs).await {
+                Ok(()) => {
+                    tracing::debug!(node, ?trigger, mode = ?job.assignment.mode, revision = %revision.id(), "starting a run");
+                    jobs.push(job);
+                }
+                Err(error) => self.pacing.rest(node, &error, now),
+            }
+        }
+        let calls: Vec<_> = jobs.iter().map(|job| replace(&*self.cluster, &self.cache, job)).collect();
+        let answers: Vec<_> = stream::iter(calls).buffered(CALLS_AT_ONCE).collect().await;
+        for (job, answer) in jobs.iter().zip(answers) {
+            let node = &job.briefing.node;
+            self.cache.forget(Kind::Job, &job.name);
+            let error = match answer {
+                Ok(Creation::Created(object)) => {
+                    self.cache.put(object);
+                    continue;
+                }
+                Ok(Creation::Rejected(problem)) => {
+                    self.unsaved.insert(node.clone(), Unsaved::refused(&job.assignment, problem));
+                    continue;
+                }
+                Ok(Creation::Exists) => ClusterError::Conflict(format!("the Job {}", job.name)),
+                Err(error) => error,
+            };
+            // A Job that we do not know of would escape the limit.
+            self.cache.lose(Kind::Job);
+            self.pacing.rest(node, &error, now);
+        }
+    }
+
+    pub(super) async fn withdraw(&mut self, withdrawals: Vec<Withdrawal>, now: Timestamp) {
+        let calls: Vec<_> = withdrawals.iter().map(|it| delete(&*self.cluster, &self.cache, &it.job)).collect();
+        let answers: Vec<_> = stream::iter(calls).buffered(CALLS_AT_ONCE).collect().await;
+        for (Withdrawal { node, job, result }, answer) in withdrawals.into_iter().zip(answers) {
+            match answer {
+                Ok(()) => {
+                    tracing::info!(node, "deleted a Job that may no longer start");
+                    self.cache.forget(Kind::Job, &job);
+                    self.unsaved.extend(result.map(|result| (node, result)));
+                }
+                Err(error) => self.pacing.rest(&node, &error, now),
+            }
+        }
+    }
+}
+
+async fn replace(cluster: &dyn Cluster, cache: &Cache, job: &NewJob) -> Result<Creation, ClusterError> {
+    delete(cluster, cache, &job.name).await?;
+    cluster.create_job(job).await
+}
+
+async fn delete(cluster: &dyn Cluster, cache: &Cache, name: &str) -> Result<(), ClusterError> {
+    match cache.jobs.get(name) {
+        Some(job) => cluster.delete_job(name, &job.uid).await,
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,122 @@
+//! Adds a result to a node's report, within the report's size.
+
+use jiff::Timestamp;
+
+use crate::{
+    access::Inventory,
+    assignment::Assignment,
+    outcome::{AccessSummary, Outcome, json_bytes},
+    reason::Class,
+    status::{HistoryEntry, NodeDetails, NodeStatus, Revocation, RunRecord},
+};
+
+const REPORT_BYTES: usize = 16_000;
+/// For the object's metadata, and for what the status gains between results.
+const RESERVED_BYTES: usize = 3_000;
+const HISTORY: usize = 10;
+
+/// A report with a result that is not stored yet.
+pub(super) struct Report {
+    pub node: String,
+    pub status: NodeStatus,
+    pub details: NodeDetails,
+    pub run: RunRecord,
+    /// The inventory before this run, if the run found a different one.
+    pub earlier_access: Option<Inventory>,
+}
+
+impl Report {
+    pub fn after(
+        node: String,
+        mut status: NodeStatus,
+        mut details: NodeDetails,
+        assignment: Assignment,
+        outcome: Outcome,
+        finished_at: Timestamp,
+    ) -> Self {
+        let Outcome { summary, findings, access } = outcome;
+        let mut run = RunRecord { assignment, result: summary, finished_at, passing_failures: 0 };
+        if run.class() == Some(Class::Passing) {
+            let earlier = if run.assignment.preview { &status.preview } else { &status.last_run };
+            run.passing_failures = earlier.as_ref().map_or(0, |earlier| earlier.passing_failures) + 1;
+        }
+        note_revocation(&mut status, &run);
+        let mut earlier_access = None;
+        if let (Some(summary), Some(inventory)) = (run.result.access, access) {
+            let is_new = status.access.replace(summary).is_none_or(|earlier| earlier.hash != summary.hash);
+            earlier_access = Some(details.access.replace(inventory).unwrap_or_default()).filter(|_| is_new);
+            status.access_checked_at = Some(finished_at);
+        }
+        status.last_saved = Some(run.assignment.id);
+        status.managed_since.get_or_insert(run.assignment.started_at);
+        if run.assignment.preview {
+            (status.preview, details.preview) = (Some(Box::new(run.clone())), Some(findings));
+        } else {
+            note_run(&mut status, &run);
+            details.last_run = findings;
+            details.preview.take_if(|_| status.preview.is_none());
+        }
+        details.history.insert(0, history_entry(&run));
+        details.history.truncate(HISTORY);
+        fit(&mut details, REPORT_BYTES.saturating_sub(RESERVED_BYTES + json_bytes(&status)));
+        Self { node, status, details, run, earlier_access }
+    }
+}
+
+fn note_run(status: &mut NodeStatus, run: &RunRecord) {
+    let job = &run.assignment;
+    let enforced = status.enforced().filter(|earlier| !run.left_its_mark() && earlier.assignment.epoch == job.epoch);
+    let trial = status.trial().filter(|RunRecord { assignment: earlier, .. }| {
+        job.trial.is_none() && (earlier.epoch, earlier.rolled_out) == (job.epoch, job.rolled_out)
+    });
+    (status.last_enforced, status.last_trial) = (enforced.cloned().map(Box::new), trial.cloned().map(Box::new));
+    (status.mode, status.revision, status.commit) = (Some(job.mode), Some(job.revision), Some(job.commit.clone()));
+    status.changes = Some(run.result.changes);
+    status.last_success = run.class().is_none().then_some(run.finished_at).or(status.last_success);
+    status.requests_served = status.requests_served.max(job.request);
+    status.established |= run.is_conclusive();
+    status.last_run = Some(Box::new(run.clone()));
+}
+
+/// A run that did not get to look takes back nothing that an earlier one found out about the same keys.
+fn note_revocation(status: &mut NodeStatus, run: &RunRecord) {
+    let same_keys = status.last_run.as_ref().is_some_and(|it| it.assignment.revocation == run.assignment.revocation);
+    status.revocation = match run.result.access {
+        _ if run.assignment.preview && !same_keys => status.revocation,
+        Some(AccessSummary { revoked_keys: 1.., .. }) => Some(Revocation::Remains),
+        Some(AccessSummary { incomplete: false, .. }) => Some(Revocation::Gone),
+        None if same_keys => status.revocation,
+        Some(_) | None => Some(Revocation::Unconfirmed),
+    };
+}
+
+fn history_entry(run: &RunRecord) -> HistoryEntry {
+    HistoryEntry {
+        finished_at: run.finished_at,
+        state: run.state(),
+        reason: run.result.problem.as_ref().map(|problem| problem.reason),
+        mode: run.assignment.mode,
+        preview: run.assignment.preview,
+        revision: run.assignment.revision,
+        changes: run.result.changes,
+        duration_ms: run.result.duration_ms,
+    }
+}
+
+/// Gives each of the three lists an equal share of the room, and what one does not need to the others.
+fn fit(details: &mut NodeDetails, max_bytes: usize) {
+    let sizes = [json_bytes(&details.last_run), json_bytes(&details.preview), json_bytes(&details.access)];
+    let mut room = max_bytes.saturating_sub(json_bytes(&details.history));
+    let mut smallest_first = [0, 1, 2];
+    smallest_first.sort_by_key(|list| sizes[*list]);
+    for (done, list) in smallest_first.into_iter().enumerate() {
+        let share = room / (sizes.len() - done);
+        room -= sizes[list].min(share);
+        match list {
+            _ if sizes[list] <= share => {}
+            0 => details.last_run.fit(share),
+            1 => details.preview.iter_mut().for_each(|findings| findings.fit(share)),
+            _ => details.access.iter_mut().for_each(|inventory| inventory.fit(share)),
+        }
+    }
+}

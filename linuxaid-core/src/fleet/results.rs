@@ -1,0 +1,190 @@
+//! Finds the runs that ended, and reads how.
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+
+use super::{
+    CALLS_AT_ONCE, Operator, audit,
+    cache::{Cache, Stored},
+    configuration::Configuration,
+    record::Report,
+    survey::Survey,
+};
+use crate::{
+    assignment::{Assignment, Mode},
+    observed::{Container, Job, JobPhase},
+    outcome::{
+        Outcome,
+        text::{clip, make_printable},
+        wire,
+    },
+    ports::cluster::{Cluster, ClusterError},
+    reason::{Problem, Reason},
+    settings::Settings,
+};
+
+const RESULTS_PER_PASS: usize = 32;
+const MESSAGE_BYTES: usize = 500;
+const IMAGE_FAULTS: [&str; 5] =
+    ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "RegistryUnavailable"];
+const CONTAINER_FAULTS: [&str; 2] = ["CreateContainerConfigError", "CreateContainerError"];
+
+/// A run that ended without a Job to tell of it.
+#[derive(Clone)]
+pub(super) struct Unsaved {
+    pub assignment: Assignment,
+    pub outcome: Outcome,
+}
+
+/// A run that ended.
+struct Ended {
+    node: String,
+    /// The Job that may have the agent's own word.
+    job_uid: Option<String>,
+    /// What holds if it has none.
+    otherwise: Unsaved,
+}
+
+impl Unsaved {
+    /// A run that never began.
+    pub fn refused(assignment: &Assignment, mut problem: Problem) -> Self {
+        make_printable(&mut problem.message);
+        clip(&mut problem.message, MESSAGE_BYTES);
+        Self { assignment: assignment.clone(), outcome: problem.into() }
+    }
+
+    /// A run that may have begun, and never reported.
+    pub fn lost(assignment: &Assignment, reason: Reason, message: &str) -> Self {
+        let mut lost = Self::refused(assignment, Problem::new(reason, message));
+        lost.outcome.summary.touched = assignment.mode == Mode::Enforce;
+        lost
+    }
+}
+
+impl Operator {
+    /// The reports of some nodes whose runs ended, with the results added.
+    pub(super) async fn collect_results(&mut self, configuration: &Configuration, now: Timestamp) -> Vec<Report> {
+        let ended = self.ended_runs(&configuration.settings, now);
+        let (cluster, cache) = (&*self.cluster, &self.cache);
+        let reads: Vec<_> = ended.into_iter().map(|ended| read(cluster, cache, ended, now)).collect();
+        let mut reports = Vec::new();
+        for (node, report) in stream::iter(reads).buffered(CALLS_AT_ONCE / 2).collect::<Vec<_>>().await {
+            match report {
+                Ok(report) => reports.push(report),
+                Err(error) => self.pacing.rest(&node, &error, now),
+            }
+        }
+        for report in &reports {
+            if self.pacing.is_first_sight(&report.node, report.run.assignment.id) {
+                audit::run(report, &configuration.settings, &self.cache);
+            }
+        }
+        reports
+    }
+
+    fn ended_runs(&mut self, settings: &Settings, now: Timestamp) -> Vec<Ended> {
+        let vanished = std::mem::take(&mut self.cache.vanished);
+        let (cache, survey) = (&self.cache, Survey::new(&self.cache));
+        for job in &vanished {
+            if let Some(assignment) = survey.unsaved(job) {
+                let lost = Unsaved::lost(assignment, Reason::Interrupted, "The Job was deleted before it reported.");
+                self.unsaved.insert(job.node.clone(), lost);
+            }
+        }
+        let is_managed = |name: &str, assignment: &Assignment| {
+            cache.nodes.get(name).is_some_and(|Stored { body: (node, identity), .. }| {
+                identity.uid == assignment.node && settings.pools_of(&node.labels).next().is_some()
+            })
+        };
+        self.unsaved.retain(|node, Unsaved { assignment, .. }| {
+            is_managed(node, assignment) && survey.report(node).is_none_or(|it| it.last_saved != Some(assignment.id))
+        });
+        let without_job =
+            self.unsaved.iter().map(|(node, run)| Ended { node: node.clone(), job_uid: None, otherwise: run.clone() });
+        let with_job = cache.jobs.iter().filter_map(|(_, job)| {
+            let assignment = survey.unsaved(&job.body).filter(|_| !self.unsaved.contains_key(&job.body.node))?;
+            ending(cache, &survey, job, assignment, settings).filter(|_| is_managed(&job.body.node, assignment))
+        });
+        without_job
+            .chain(with_job)
+            .filter(|ended| !self.pacing.is_resting(&ended.node, now))
+            .take(RESULTS_PER_PASS)
+            .collect()
+    }
+}
+
+/// How a Job ended, or why it never will; none while it may still report.
+fn ending<'a>(
+    cache: &Cache,
+    survey: &Survey<'a>,
+    job: &'a Stored<Box<Job>>,
+    assignment: &Assignment,
+    settings: &Settings,
+) -> Option<Ended> {
+    let ended = |job_uid, otherwise| Some(Ended { node: job.body.node.clone(), job_uid, otherwise });
+    let refused = |reason, message| Unsaved::refused(assignment, Problem::new(reason, message));
+    let failures = survey.agents(job).filter(|agent| matches!(agent, Container::Exited(_) | Container::Rejected(_)));
+    // The agent's exit decides, as a sidecar could keep the Job going.
+    let is_over = job.body.phase != JobPhase::Active
+        || survey.agents(job).any(|agent| *agent == Container::Exited(0))
+        || failures.count() > settings.job.backoff_limit as usize;
+    if is_over {
+        let same_boot = cache.nodes.get(&job.body.node).is_some_and(|node| node.body.1.boot == assignment.boot);
+        let rejection = survey.agents(job).find_map(|agent| match agent {
+            Container::Rejected(message) => Some(format!("The pod failed before the run reported: {message}")),
+            _ => None,
+        });
+        let (reason, message) = match (job.body.phase, same_boot) {
+            (JobPhase::DeadlineExceeded, true) => (Reason::TimedOut, "The node sent no result before the deadline."),
+            (_, false) => (Reason::Interrupted, "The node rebooted before the run reported."),
+            (_, true) => {
+                (Reason::Interrupted, rejection.as_deref().unwrap_or("The pod was lost before the run reported."))
+            }
+        };
+        return ended(Some(job.uid.clone()), Unsaved::lost(assignment, reason, message));
+    }
+    let stuck = survey.agents(job).find_map(|agent| match agent {
+        Container::Waiting { reason, message } if IMAGE_FAULTS.contains(&reason.as_str()) => {
+            Some(refused(Reason::ImagePull, format!("The agent's image cannot be pulled: {reason}: {message}")))
+        }
+        Container::Waiting { reason, message } if CONTAINER_FAULTS.contains(&reason.as_str()) => {
+            Some(refused(Reason::PodRejected, format!("The agent's container cannot be made: {message}")))
+        }
+        _ => None,
+    });
+    let has_no_pod = survey.agents(job).next().is_none();
+    let warning = || cache.warnings.iter().take_while(|_| has_no_pod).find(|(_, it)| it.body.job_uid == job.uid);
+    let rejected = || warning().map(|(_, it)| refused(Reason::PodRejected, it.body.message.clone()));
+    ended(None, stuck.or_else(rejected)?)
+}
+
+async fn read(
+    cluster: &dyn Cluster,
+    cache: &Cache,
+    ended: Ended,
+    now: Timestamp,
+) -> (String, Result<Report, ClusterError>) {
+    let Ended { node, job_uid, otherwise: Unsaved { assignment, mut outcome } } = ended;
+    let report = async {
+        let mut finished_at = now;
+        if let Some(uid) = job_uid
+            && let Some(output) = cluster.job_output(&uid).await?
+        {
+            // An agent that was killed at the deadline says nothing, and the Job knows better.
+            if !output.message.trim().is_empty()
+                || outcome.summary.problem.as_ref().is_some_and(|it| it.reason != Reason::TimedOut)
+            {
+                outcome = wire::decode(assignment.id, assignment.mode, &output);
+            }
+            // The node's clock is not trusted to leave the time that we watched.
+            finished_at = output.finished_at.unwrap_or(now).max(assignment.started_at).min(now);
+        }
+        let node_uid = cache.nodes.get(&node).map(|node| node.uid.as_str()).unwrap_or_default();
+        let stored = cache.reports.get(&node).map(|report| &*report.body).filter(|report| report.node_uid == node_uid);
+        let details = if stored.is_some() { cluster.report_details(&node).await? } else { None };
+        let (status, details) = (stored.cloned().unwrap_or_default(), details.unwrap_or_default());
+        Ok(Report::after(node.clone(), status, details, assignment, outcome, finished_at))
+    };
+    let report = report.await;
+    (node, report)
+}

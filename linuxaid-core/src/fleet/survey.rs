@@ -1,0 +1,84 @@
+//! Joins each node with its report, its Job and its pods.
+
+use std::collections::HashMap;
+
+use super::cache::{Cache, Stored};
+use crate::{
+    assignment::Assignment,
+    observed::{Container, Job, JobPhase, Pod},
+    planner::Activity,
+    status::NodeStatus,
+};
+
+pub(super) struct Survey<'a> {
+    cache: &'a Cache,
+    jobs: HashMap<&'a str, Vec<&'a Stored<Box<Job>>>>,
+    pods: HashMap<&'a str, Vec<&'a Pod>>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(cache: &'a Cache) -> Self {
+        let mut survey = Self { cache, jobs: HashMap::new(), pods: HashMap::new() };
+        for (_, job) in cache.jobs.iter() {
+            survey.jobs.entry(&job.body.node).or_default().push(job);
+        }
+        for (_, pod) in cache.pods.iter() {
+            survey.pods.entry(&pod.body.node).or_default().push(&pod.body);
+        }
+        survey
+    }
+
+    /// A node's report, unless that is about an earlier node of the same name.
+    pub fn report(&self, node: &str) -> Option<&'a NodeStatus> {
+        let (node, report) = (self.cache.nodes.get(node)?, self.cache.reports.get(node)?);
+        Some(&*report.body).filter(|report| report.node_uid == node.uid)
+    }
+
+    /// What a Job was asked to do, if it is ours and was meant for the node that has its name now.
+    pub fn assignment<'j>(&self, job: &'j Job) -> Option<&'j Assignment> {
+        let (_, identity) = &self.cache.nodes.get(&job.node)?.body;
+        job.assignment.as_ref().filter(|assignment| assignment.node == identity.uid)
+    }
+
+    /// The same, unless its result is stored.
+    pub fn unsaved<'j>(&self, job: &'j Job) -> Option<&'j Assignment> {
+        let last_saved = self.report(&job.node).and_then(|report| report.last_saved);
+        self.assignment(job).filter(|assignment| Some(assignment.id) != last_saved)
+    }
+
+    /// The agent's container in each of a Job's pods.
+    pub fn agents(&self, job: &'a Stored<Box<Job>>) -> impl Iterator<Item = &'a Container> {
+        let pods = self.pods.get(job.body.node.as_str()).into_iter().flatten();
+        pods.filter(|pod| pod.job_uid == job.uid).map(|pod| &pod.agent)
+    }
+
+    /// Whether a Job runs an agent, or may yet start one.
+    pub fn is_live(&self, job: &'a Stored<Box<Job>>) -> bool {
+        job.body.phase == JobPhase::Active && (self.agents(job).next().is_none() || self.agents(job).any(is_unfinished))
+    }
+
+    /// Whether a Job is active and has not started an agent.
+    pub fn is_starting(&self, job: &'a Stored<Box<Job>>) -> bool {
+        job.body.phase == JobPhase::Active && self.agents(job).all(|agent| matches!(agent, Container::Waiting { .. }))
+    }
+
+    /// What a node with this report is busy with.
+    pub fn activity(&self, node: &str, report: &NodeStatus) -> Activity<'a> {
+        let mut is_occupied = self.pods.get(node).into_iter().flatten().any(|pod| is_unfinished(&pod.agent));
+        for job in self.jobs.get(node).into_iter().flatten() {
+            if let Some(assignment) = self.assignment(&job.body).filter(|it| Some(it.id) != report.last_saved) {
+                return if self.is_starting(job) {
+                    Activity::Starting(assignment)
+                } else {
+                    Activity::Running(assignment)
+                };
+            }
+            is_occupied |= self.is_live(job) || (job.body.assignment.is_none() && job.body.phase == JobPhase::Active);
+        }
+        if is_occupied { Activity::Occupied } else { Activity::Idle }
+    }
+}
+
+fn is_unfinished(agent: &Container) -> bool {
+    matches!(agent, Container::Waiting { .. } | Container::Running)
+}

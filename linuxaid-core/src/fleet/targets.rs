@@ -1,0 +1,132 @@
+//! Each pool's current revision, and the one that it last rolled out.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+
+use super::{
+    cache::Cache,
+    configuration::Configuration,
+    refs::{Lookup, Refs},
+    vault::{Item, Vault},
+};
+use crate::{
+    hash::ShortHash,
+    outcome::text::clip,
+    ports::cluster::ClusterError,
+    reason::{Problem, Reason},
+    revision::{Ingredients, Revision},
+    settings::PoolSettings,
+};
+
+/// An obstacle is repeated in reports, whose size is bounded.
+const OBSTACLE_BYTES: usize = 1_000;
+
+#[derive(Default)]
+pub(super) struct Targets(BTreeMap<String, Target>);
+
+#[derive(Default)]
+pub(super) struct Target {
+    /// With an obstacle, the last revision that could be made.
+    pub current: Option<Arc<Revision>>,
+    pub rolled_out: Option<Arc<Revision>>,
+    pub obstacle: Option<Problem>,
+    /// The settings are new, and the git server may answer for them any moment.
+    pub is_unsettled: bool,
+    /// A hash of what `current` or `obstacle` came from.
+    made_from: Option<ShortHash>,
+}
+
+impl Targets {
+    /// Makes the revisions that the settings call for, and sees that they are stored.
+    pub async fn update(
+        &mut self,
+        configuration: &Configuration,
+        refs: &Refs,
+        vault: &Vault,
+        cache: &mut Cache,
+        now: Timestamp,
+    ) -> Result<(), ClusterError> {
+        let pools = &configuration.settings.pools;
+        self.0.retain(|name, _| pools.iter().any(|pool| pool.name == *name));
+        for pool in pools {
+            let target = self.0.entry(pool.name.clone()).or_default();
+            let status = cache.pools.get(&pool.name).map(|stored| &stored.body.status);
+            let (current, rolled_out) = status.map_or((None, None), |status| (status.revision, status.rolled_out));
+            target.rolled_out = target.find(rolled_out, vault, cache).await?;
+            if target.current.is_none() {
+                target.current = target.find(current, vault, cache).await?;
+            }
+            let lookup = refs.of(&pool.reference);
+            target.is_unsettled = lookup.is_awaited(now);
+            if !target.is_unsettled {
+                target.remake(configuration, pool, lookup, cache);
+            }
+            for revision in target.revisions() {
+                vault.keep(cache, Item::Revision(revision.id()), || revision.to_bytes()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The pool must be one of the last update's.
+    pub fn of(&self, pool: &str) -> &Target {
+        &self.0[pool]
+    }
+
+    pub fn revisions(&self) -> impl Iterator<Item = &Arc<Revision>> {
+        self.0.values().flat_map(Target::revisions)
+    }
+}
+
+impl Target {
+    pub fn revisions(&self) -> impl Iterator<Item = &Arc<Revision>> {
+        self.current.iter().chain(&self.rolled_out)
+    }
+
+    async fn find(
+        &self,
+        id: Option<ShortHash>,
+        vault: &Vault,
+        cache: &Cache,
+    ) -> Result<Option<Arc<Revision>>, ClusterError> {
+        let Some(id) = id else { return Ok(None) };
+        if let Some(known) = self.revisions().find(|revision| revision.id() == id) {
+            return Ok(Some(Arc::clone(known)));
+        }
+        let bytes = vault.read(cache, Item::Revision(id)).await?;
+        Ok(bytes.and_then(|bytes| Revision::from_bytes(&bytes)).map(Arc::new))
+    }
+
+    fn remake(&mut self, configuration: &Configuration, pool: &PoolSettings, lookup: &Lookup, cache: &Cache) {
+        let settings = &*configuration.settings;
+        let earlier = self.current.as_deref();
+        // After a restart the stored commit serves until the git server answers.
+        let code = lookup.code.as_ref().or_else(|| earlier?.code_of(&settings.repo_url, pool.reference.as_ref()));
+        // An entry stays when its node goes, so that nodes which come and go make no new revision.
+        let entries = settings.nodes.iter().filter(|(name, entry)| {
+            let own_pool = cache.nodes.get(name).and_then(|node| settings.pools_of(&node.body.0.labels).next());
+            own_pool.is_some_and(|own| own.name == pool.name) || earlier.and_then(|it| it.entry(name)) == Some(entry)
+        });
+        let nodes: BTreeSet<_> = entries.map(|(name, _)| name.clone()).collect();
+        let made_from = ShortHash::of(&(configuration.generation, code.ok_or(&lookup.error), &nodes));
+        if self.made_from.replace(made_from) == Some(made_from) {
+            return;
+        }
+        let resolving = || Problem::new(Reason::ResolvingRef, Reason::ResolvingRef.advice());
+        let made = configuration.hiera_secrets.as_ref().map_err(Problem::clone).and_then(|secrets| {
+            let code = code.ok_or_else(|| lookup.error.clone().unwrap_or_else(resolving))?;
+            Revision::new(&configuration.salt, &Ingredients { settings, pool, secrets, code, nodes: &nodes })
+        });
+        match made {
+            Ok(revision) => (self.current, self.obstacle) = (Some(Arc::new(revision)), None),
+            Err(mut problem) => {
+                clip(&mut problem.message, OBSTACLE_BYTES);
+                self.obstacle = Some(problem);
+            }
+        }
+    }
+}

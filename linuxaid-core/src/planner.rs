@@ -1,0 +1,237 @@
+//! The decisions for one pool: observed state, settings and the time go in, and actions come out.
+//!
+//! [`plan`] remembers nothing. Whatever it must know later is in the status that it returns, on a Job or in a report.
+
+mod admission;
+mod conditions;
+mod due;
+mod requests;
+mod rollout;
+mod standing;
+mod subject;
+
+use jiff::Timestamp;
+pub use standing::Standing;
+
+use self::{requests::Requests, rollout::Rollout, subject::Subject};
+use crate::{
+    assignment::{Assignment, Mode, Trial},
+    hash::ShortHash,
+    observed::Node,
+    reason::Problem,
+    revision::Revision,
+    schedule,
+    settings::PoolSettings,
+    status::{NodeStatus, PoolSpec, PoolStatus},
+};
+
+/// All that is known about one pool.
+pub struct PoolView<'a> {
+    /// Its settings.
+    pub settings: &'a PoolSettings,
+    /// What people decided.
+    pub spec: &'a PoolSpec,
+    /// The status of the last plan.
+    pub status: &'a PoolStatus,
+    /// The current revision; with an `obstacle`, the last one that could be made.
+    pub target: Option<&'a Revision>,
+    /// The revision that the status names as rolled out.
+    pub rolled_out: Option<&'a Revision>,
+    /// Why the settings give no revision.
+    pub obstacle: Option<&'a Problem>,
+    /// Why the last check of the ref failed.
+    pub ref_error: Option<&'a Problem>,
+    /// What holds for every pool.
+    pub release: &'a ReleaseView,
+    /// The time that the last `kubectl rollout restart` of the operator gave.
+    pub restarted_at: Option<Timestamp>,
+    /// Its nodes.
+    pub members: &'a [Member<'a>],
+}
+
+/// What holds for every pool.
+#[derive(Clone, Debug, Default)]
+pub struct ReleaseView {
+    /// A hash of the newest settings, valid or not.
+    pub settings_hash: ShortHash,
+    /// Why those settings are not in force.
+    pub rejected: Option<String>,
+    /// A hash of the settings that apply to every revision, but for revoked keys.
+    pub overlay: ShortHash,
+    /// A hash of the revoked keys, if there are any.
+    pub revoked_keys: Option<ShortHash>,
+    /// A Secret that Jobs mount is missing.
+    pub missing_secret: Option<Problem>,
+}
+
+/// One node of a pool.
+#[derive(Clone, Copy)]
+pub struct Member<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// Its Node.
+    pub node: &'a Node,
+    /// Its hashes.
+    pub identity: Identity,
+    /// Its report, with its newest result; the default one where it has none.
+    pub report: &'a NodeStatus,
+    /// The report is stored with this plan's [`Standing`] before the pool's status is.
+    pub is_being_saved: bool,
+    /// What it is busy with.
+    pub activity: Activity<'a>,
+}
+
+/// The hashes by which runs name a node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Identity {
+    /// Of its UID.
+    pub uid: ShortHash,
+    /// Of its boot id.
+    pub boot: ShortHash,
+    /// Of its name.
+    pub place: ShortHash,
+}
+
+/// What a node is busy with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity<'a> {
+    /// Nothing.
+    Idle,
+    /// A Job of ours whose agent has not started.
+    Starting(&'a Assignment),
+    /// A Job of ours that runs, or whose result is not saved yet.
+    Running(&'a Assignment),
+    /// A Job that is not ours, or a pod that outlived its Job.
+    Occupied,
+}
+
+/// What to do about a pool. Nodes are named by their index in [`PoolView::members`].
+pub struct PoolPlan<'a> {
+    /// The new status. It must be stored before any run starts.
+    pub status: PoolStatus,
+    /// The runs that may start now, most urgent first.
+    pub starts: Vec<Start<'a>>,
+    /// Nodes whose Job has not started and no longer may.
+    pub withdrawals: Vec<usize>,
+    /// What each node's report should say.
+    pub standings: Vec<Standing<'a>>,
+    /// When the plan changes by the clock alone.
+    pub wake_at: Timestamp,
+}
+
+/// A run to start.
+#[derive(Clone, Copy)]
+pub struct Start<'a> {
+    /// The node.
+    pub member: usize,
+    /// Why it is due.
+    pub trigger: Trigger,
+    /// What it runs.
+    pub revision: &'a Revision,
+    /// Whether Puppet may change it.
+    pub mode: Mode,
+    /// Its part in the rollout.
+    pub trial: Option<Trial>,
+    /// It previews a revision that has to wait.
+    pub preview: bool,
+    /// It serves the requests that were accepted up to this time.
+    pub request: Option<Timestamp>,
+    /// Someone asked for it to only report.
+    pub report_only: bool,
+    /// Someone asked for a debug log.
+    pub debug: bool,
+    /// The node already fails on the last revision that was rolled out.
+    pub was_failing: bool,
+}
+
+/// Why a node is due, most urgent first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trigger {
+    /// A key was revoked.
+    Revocation,
+    /// The rollout chose it.
+    Trial,
+    /// It holds a revision that was given up.
+    Repair,
+    /// It has no result.
+    First,
+    /// Someone asked.
+    Requested,
+    /// Its inputs or mode changed, or it rebooted.
+    Changed,
+    /// A revision waits, and its changes are not known.
+    Preview,
+    /// Its last run failed for a passing reason.
+    Retry,
+    /// Its slot came.
+    Slot,
+}
+
+/// Decides what happens next in a pool.
+pub fn plan<'a>(view: &PoolView<'a>, now: Timestamp) -> PoolPlan<'a> {
+    let mut status = view.status.clone();
+    let mut alarm = Alarm { now, at: schedule::later(now, view.settings.interval) };
+    let requests = Requests::accept(view, &mut status, now);
+    let (rollout, subjects) = Rollout::advance(view, &mut status, &mut alarm);
+    let pool = Pool { view, rollout: &rollout, requests: &requests, revocation: view.revocation() };
+    let wishes: Vec<_> = subjects.iter().map(|subject| due::wish(&pool, subject, &mut alarm)).collect();
+    let standings: Vec<_> =
+        subjects.iter().zip(&wishes).map(|(subject, wish)| Standing::of(&pool, subject, wish, &mut alarm)).collect();
+    requests.count_remaining(&subjects, &mut status);
+    conditions::update(&pool, &subjects, &standings, &mut status, now);
+    let starts = admission::starts(&pool, &subjects, &wishes);
+    let withdrawals = admission::withdrawals(&pool, &subjects);
+    PoolPlan { status, starts, withdrawals, standings, wake_at: alarm.at }
+}
+
+impl PoolView<'_> {
+    /// A hash of the revoked keys and of whether this pool removes them.
+    pub fn revocation(&self) -> Option<ShortHash> {
+        self.release.revoked_keys.map(|keys| ShortHash::of(&(keys, self.settings.enforce)))
+    }
+
+    fn limit(&self, mode: Mode) -> usize {
+        self.settings.rollout.max_concurrent.runs(mode, self.members.len())
+    }
+}
+
+impl Identity {
+    /// Hashes a node.
+    pub fn new(name: &str, uid: &str, node: &Node) -> Self {
+        let [uid, boot, place] = [uid, &node.boot_id, name].map(ShortHash::of_bytes);
+        Self { uid, boot, place }
+    }
+}
+
+impl<'a> Activity<'a> {
+    /// What our Job on the node was asked to do.
+    pub fn assignment(self) -> Option<&'a Assignment> {
+        match self {
+            Self::Starting(assignment) | Self::Running(assignment) => Some(assignment),
+            Self::Idle | Self::Occupied => None,
+        }
+    }
+}
+
+/// A pool whose rollout has taken its step.
+struct Pool<'p, 'a> {
+    view: &'p PoolView<'a>,
+    rollout: &'p Rollout<'a>,
+    requests: &'p Requests<'a>,
+    revocation: Option<ShortHash>,
+}
+
+/// The only way to compare a time with now, so that no wake-up is forgotten.
+struct Alarm {
+    now: Timestamp,
+    at: Timestamp,
+}
+
+impl Alarm {
+    fn has_come(&mut self, time: Timestamp) -> bool {
+        if time > self.now {
+            self.at = self.at.min(time);
+        }
+        time <= self.now
+    }
+}

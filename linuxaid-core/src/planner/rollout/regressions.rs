@@ -1,0 +1,73 @@
+//! Which nodes the current revision broke.
+
+use jiff::Timestamp;
+
+use super::{PoolView, Subject, soak_end};
+use crate::{
+    assignment::{Assignment, Trial},
+    outcome::text::clip,
+    reason::Class,
+    revision::Revision,
+    status::{PoolStatus, Regression, RunRecord},
+};
+
+/// How many are listed beyond the one that halts; a large batch can fail as a whole.
+const LISTED_BEYOND_THE_LIMIT: usize = 20;
+const MESSAGE_BYTES: usize = 500;
+
+/// Brings the status's regressions up to date. One stays when its node is deleted, until the node's inputs change.
+pub(super) fn update(
+    view: &PoolView,
+    target: &Revision,
+    subjects: &[Subject],
+    status: &mut PoolStatus,
+    now: Timestamp,
+) {
+    status.regressions.retain(|regression| target.inputs(&regression.node) == regression.inputs);
+    let Some(attempt) = status.batch.as_ref().map(|batch| batch.attempt) else { return };
+    for subject in subjects {
+        let trial_of =
+            |job: &Assignment| job.trial.filter(|trial| trial.attempt == attempt && Some(job.inputs) == subject.wanted);
+        let (job, fault) = if let Some(job) = subject.activity.assignment()
+            && let Some(trial) = trial_of(job)
+        {
+            (job, went_down(subject, trial).then(|| "The node went NotReady during its run.".to_owned()))
+        } else if let Some(run) = subject.report.trial()
+            && let Some(trial) = trial_of(&run.assignment)
+        {
+            if !run.result.touched && failure(run).is_none() {
+                // The node went down during a run which has turned out to change nothing.
+                status.regressions.retain(|regression| regression.run != run.assignment.id);
+            }
+            let end = soak_end(view, run);
+            let in_time = now < end || subject.node.ready_changed_at <= end;
+            let fell = run.result.touched && in_time && went_down(subject, trial);
+            let message = "The node went NotReady during or soon after its run.";
+            (&run.assignment, failure(run).or_else(|| fell.then(|| message.to_owned())))
+        } else {
+            continue;
+        };
+        if let Some(mut message) = fault
+            && !subject.is_leaving()
+            && status.regressions.len() <= view.settings.rollout.max_failures as usize + LISTED_BEYOND_THE_LIMIT
+            && !status.regressions.iter().any(|regression| regression.node == subject.name)
+        {
+            clip(&mut message, MESSAGE_BYTES);
+            status.regressions.push(Regression {
+                node: subject.name.to_owned(),
+                run: job.id,
+                inputs: job.inputs,
+                message,
+            });
+        }
+    }
+}
+
+fn failure(run: &RunRecord) -> Option<String> {
+    let is_new = run.class() == Some(Class::Lasting) && !run.assignment.was_failing;
+    run.result.problem.as_ref().filter(|_| is_new).map(|problem| format!("{}: {}", problem.reason, problem.message))
+}
+
+fn went_down(subject: &Subject, trial: Trial) -> bool {
+    !subject.node.ready || subject.node.ready_changed_at != trial.ready_since
+}

@@ -1,0 +1,161 @@
+//! A revision: everything that decides the results of a pool's runs, under one name.
+
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{
+    code::Code,
+    hash::ShortHash,
+    hiera::{self, Layer, SecretLayer},
+    inputs::{Overlay, Program, RunInputs},
+    names::GitRef,
+    reason::{Problem, Reason},
+    settings::{PoolSettings, Settings},
+};
+
+/// What a Kubernetes Secret holds, less room for its key.
+const MAX_STORED_BYTES: usize = 1024 * 1024 - 1024;
+
+/// Goes into every hash that covers secret data, so that nobody can test guesses against one.
+#[derive(Clone, Copy, Serialize)]
+pub struct Salt(pub [u8; 32]);
+
+/// What gets rolled out and approved. Holds secrets, so it has no `Debug`.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Revision {
+    id: ShortHash,
+    /// The hashes are stored with the content, so that a release which hashes differently still knows them.
+    shared_inputs: ShortHash,
+    own_inputs: BTreeMap<String, ShortHash>,
+    content: Content,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Content {
+    pool: String,
+    reference: Option<GitRef>,
+    program: Program,
+    data: Map<String, Value>,
+    secret_strings: BTreeSet<String>,
+    nodes: BTreeMap<String, Layer>,
+}
+
+/// What a revision is made from.
+pub struct Ingredients<'a> {
+    /// The settings.
+    pub settings: &'a Settings,
+    /// The pool, which is one of the settings'.
+    pub pool: &'a PoolSettings,
+    /// The content of the settings' `hiera_secrets`, in their order.
+    pub secrets: &'a [SecretLayer],
+    /// What the pool's ref points at.
+    pub code: &'a Code,
+    /// The nodes whose own entries belong to this pool.
+    pub nodes: &'a BTreeSet<String>,
+}
+
+impl Revision {
+    /// Merges and checks a pool's data.
+    pub fn new(salt: &Salt, ingredients: &Ingredients) -> Result<Self, Problem> {
+        let Ingredients { settings, pool, secrets, code, nodes } = *ingredients;
+        let merged = settings.pool_data(pool, secrets);
+        let entries = nodes.iter().filter_map(|name| Some((name.clone(), settings.nodes.get(name)?.clone())));
+        let content = Content {
+            pool: pool.name.clone(),
+            reference: pool.reference.clone(),
+            program: Program {
+                code: code.clone(),
+                certname: settings.certname.clone(),
+                environment: pool.environment.clone(),
+                settings: settings.puppet_settings.clone(),
+                enc: settings.enc.clone(),
+            },
+            data: merged.data().clone(),
+            secret_strings: merged.secret_strings(),
+            nodes: entries.collect(),
+        };
+        let inputs = |data: &Map<String, Value>, owner: String| match hiera::check(data) {
+            Ok(()) => Ok(ShortHash::of(&(salt, &content.pool, &content.program, data))),
+            Err(problem) => Err(Problem::new(problem.reason, format!("The data of {owner}: {problem}"))),
+        };
+        let own = |name: &String| Ok((name.clone(), inputs(&content.data_of(name), format!("node {name}"))?));
+        let revision = Self {
+            id: ShortHash::of(&(salt, &content)),
+            shared_inputs: inputs(&content.data, format!("pool {}", pool.name))?,
+            own_inputs: content.nodes.keys().map(own).collect::<Result<_, Problem>>()?,
+            content,
+        };
+        if revision.to_bytes().len() > MAX_STORED_BYTES {
+            let message = format!("The data of pool {} and its nodes is over 1 MB: move some to the repo.", pool.name);
+            return Err(Problem::new(Reason::InvalidData, message));
+        }
+        Ok(revision)
+    }
+
+    /// Reads a stored revision. There is no error message, as it would quote secrets.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        serde_json::from_slice(bytes).ok()
+    }
+
+    /// The stored form.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("revisions have string keys")
+    }
+
+    /// The revision's name.
+    pub fn id(&self) -> ShortHash {
+        self.id
+    }
+
+    /// What Puppet runs.
+    pub fn program(&self) -> &Program {
+        &self.content.program
+    }
+
+    /// Its code, if that came from this URL and ref.
+    pub fn code_of(&self, url: &str, reference: Option<&GitRef>) -> Option<&Code> {
+        let code = &self.content.program.code;
+        (code.repo.url == url && self.content.reference.as_ref() == reference).then_some(code)
+    }
+
+    /// A node's own entry.
+    pub fn entry(&self, node: &str) -> Option<&Layer> {
+        self.content.nodes.get(node)
+    }
+
+    /// A hash of what nodes without an entry get.
+    pub fn shared_inputs(&self) -> ShortHash {
+        self.shared_inputs
+    }
+
+    /// A hash of what one node gets. A node runs for a new revision only if this changes.
+    pub fn inputs(&self, node: &str) -> ShortHash {
+        self.own_inputs.get(node).copied().unwrap_or(self.shared_inputs)
+    }
+
+    /// What one node's Job may read.
+    pub fn run_inputs(&self, node: &str, overlay: Overlay) -> RunInputs {
+        let mut data = self.content.data_of(node).into_owned();
+        let present = hiera::strings(data.values().collect());
+        let secret_strings = self.content.secret_strings.intersection(&present).cloned().collect();
+        hiera::remove_keys(&mut data, &overlay.revoked_keys);
+        RunInputs { program: self.content.program.clone(), data, secret_strings, overlay }
+    }
+}
+
+impl Content {
+    fn data_of(&self, node: &str) -> Cow<'_, Map<String, Value>> {
+        let mut data = Cow::Borrowed(&self.data);
+        if let Some(entry) = self.nodes.get(node) {
+            hiera::overlay(data.to_mut(), entry);
+        }
+        data
+    }
+}
