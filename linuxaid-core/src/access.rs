@@ -1,8 +1,19 @@
-//! Who can log in to a node.
+//! Who can log in to a node, and taking revoked keys away from them.
+
+mod accounts;
+mod key_file;
+mod logins;
+mod reader;
+mod sshd;
+mod sudo;
+mod survey;
+#[cfg(test)]
+mod tests;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::logins::Logins;
 use crate::names::Fingerprint;
 
 /// The local accounts of one node that accept an SSH key or have a usable password.

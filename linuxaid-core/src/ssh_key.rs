@@ -87,7 +87,7 @@ fn parse_key<'a>(options: &'a str, text: &'a str) -> Result<KeyLine<'a>, Invalid
 }
 
 fn split_word(text: &str) -> (&str, &str) {
-    text.split_once([' ', '\t']).map_or((text, ""), |(word, rest)| (word, rest.trim_ascii_start()))
+    text.split_once([' ', '\t', '\r']).map_or((text, ""), |(word, rest)| (word, rest.trim_ascii_start()))
 }
 
 fn split_options(line: &str) -> (&str, &str) {
@@ -112,7 +112,7 @@ fn key_type(name: &str) -> &str {
 
 fn decode(encoded: &str) -> Option<(String, Fingerprint)> {
     // sshd's base64 decoder skips white space.
-    let encoded: Vec<u8> = encoded.bytes().filter(|byte| !matches!(byte, b'\r' | 0x0b | 0x0c)).collect();
+    let encoded: Vec<u8> = encoded.bytes().filter(|byte| !matches!(byte, 0x0b | 0x0c)).collect();
     identify(&STANDARD.decode(encoded).ok()?)
 }
 
