@@ -118,7 +118,7 @@ agentJob:
 # The image of that Job.
 agentImage:
   # The image's name, with its registry.
-  repository: "linuxaid-agents/agent"
+  repository: "linuxaid-agents.invalid/agent"
   # Its tag. Empty is the chart's `appVersion`.
   tag: ""
   # When to pull it.
@@ -129,7 +129,7 @@ operator:
   # Its image.
   image:
     # The image's name, with its registry.
-    repository: "linuxaid-agents/operator"
+    repository: "linuxaid-agents.invalid/operator"
     # Its tag. Empty is the chart's `appVersion`.
     tag: ""
     # When to pull it.

@@ -1072,7 +1072,7 @@ versions:
               - finishedAt
               type: object
             reason:
-              description: Why it is in that state; none when `InSync` or `Drifted`.
+              description: Why it is in that state. An `InSync` or `Drifted` node has none, unless it is not Ready.
               type: string
             requestsServed:
               description: Run requests that were accepted up to this time are served.

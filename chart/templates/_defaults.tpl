@@ -4,7 +4,7 @@
   "affinity": {},
   "image": {
     "pullPolicy": "IfNotPresent",
-    "repository": "linuxaid-agents/operator",
+    "repository": "linuxaid-agents.invalid/operator",
     "tag": ""
   },
   "logFormat": "text",

@@ -6,8 +6,10 @@ use serde_json::{Map, Value, json};
 
 use super::form::section;
 
-pub(crate) const OPERATOR_IMAGE: &str = "linuxaid-agents/operator";
-pub(crate) const AGENT_IMAGE: &str = "linuxaid-agents/agent";
+// Without a registry in its name an image comes from Docker Hub, where the name could be a stranger's.
+// Nobody can own a host under `.invalid`.
+pub(crate) const OPERATOR_IMAGE: &str = "linuxaid-agents.invalid/operator";
+pub(crate) const AGENT_IMAGE: &str = "linuxaid-agents.invalid/agent";
 
 section!(AgentJob {
     /// How long a finished Job and its log stay.
