@@ -99,7 +99,10 @@ impl Task {
             }
             Self::Cluster(ClusterTask::Down) => cluster::down(),
             Self::Cluster(ClusterTask::Env) => cluster::environment().map(|exports| print!("{exports}")),
-            Self::Image { registry, tag, push } => image::release(registry.as_deref(), &tag, push),
+            Self::Image { registry, tag, push } => {
+                let images = image::release(registry.as_deref(), &tag, push)?;
+                Ok(serde_yaml::to_writer(std::io::stdout(), &images.values())?)
+            }
             Self::Codegen { check } => codegen::run(check),
             Self::ServeGit { root } => cluster::git_server::serve(root),
         }

@@ -9,8 +9,8 @@ use xshell::{Shell, cmd};
 use crate::process::{Capture, step};
 use crate::{prerequisites, workspace};
 
-/// The start of both repositories' names, unless a registry is given.
-const LOCAL_PREFIX: &str = "linuxaid-agents";
+/// The start of both repositories' names, unless a registry is given. It is the chart's default.
+const LOCAL_PREFIX: &str = "linuxaid-agents.invalid";
 const MAX_COMPRESSED_BYTES: u64 = 30_000_000;
 /// The distribution's own certificates; `/etc/ssl` also holds what was added on this machine.
 const MOZILLA_CERTIFICATES: &str = "/usr/share/ca-certificates/mozilla";
@@ -100,8 +100,8 @@ pub fn compile(sh: &Shell, release: bool) -> Result<PathBuf> {
     Ok(workspace::target_directory(sh)?.join(if release { "release" } else { "debug" }))
 }
 
-/// Builds the images for release, checks their size, and prints the values that use them.
-pub fn release(registry: Option<&str>, tag: &str, push: bool) -> Result<()> {
+/// Builds the images for release, checks their size, and pushes them if asked to.
+pub fn release(registry: Option<&str>, tag: &str, push: bool) -> Result<Images> {
     let sh = &workspace::shell()?;
     prerequisites::docker(sh)?;
     let binaries = compile(sh, true)?;
@@ -120,8 +120,7 @@ pub fn release(registry: Option<&str>, tag: &str, push: bool) -> Result<()> {
     for image in images.names().iter().filter(|_| push) {
         step(&format!("Pushing {image}"), || cmd!(sh, "docker push {image}").text())?;
     }
-    print!("{}", serde_yaml::to_string(&images.values())?);
-    Ok(())
+    Ok(images)
 }
 
 /// Lays out `directory/bin` with the stripped programs, and `directory/runtime` with what they need.

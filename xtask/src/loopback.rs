@@ -7,10 +7,7 @@ mod operator;
 mod relay;
 
 use std::{
-    fs::File,
-    net::TcpListener,
     path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
     time::Duration,
 };
 
@@ -29,7 +26,7 @@ pub use self::{
 };
 use crate::{
     cluster::git_server,
-    process::{Capture, retry},
+    process::{Capture, Process, free_ports, retry},
     tools, workspace,
 };
 
@@ -55,9 +52,6 @@ pub struct ControlPlane {
     servers: Vec<Process>,
     directory: TempDir,
 }
-
-/// A child process that ends with its owner.
-struct Process(Child);
 
 impl ControlPlane {
     /// Starts the servers, and waits until they are ready.
@@ -187,28 +181,6 @@ impl ControlPlane {
     pub fn path(&self, name: &str) -> PathBuf {
         self.directory.path().join(name)
     }
-}
-
-impl Process {
-    fn start(mut command: Command, log: &Path) -> Result<Self> {
-        let log = File::create(log)?;
-        let child = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn();
-        Ok(Self(child.with_context(|| format!("cannot start {:?}", command.get_program()))?))
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        if self.0.kill().is_ok() {
-            self.0.wait().ok();
-        }
-    }
-}
-
-fn free_ports<const N: usize>() -> Result<[u16; N]> {
-    let listeners = (0..N).map(|_| TcpListener::bind("127.0.0.1:0")).collect::<Result<Vec<_>, _>>()?;
-    let addresses = listeners.iter().map(TcpListener::local_addr).collect::<Result<Vec<_>, _>>()?;
-    Ok(std::array::from_fn(|index| addresses[index].port()))
 }
 
 fn write_kubeconfig(path: &Path, port: u16, token: &str) -> Result<PathBuf> {

@@ -1,6 +1,10 @@
 //! Running other programs, waiting for them, and showing progress.
 
+use std::fs::File;
 use std::io::Write;
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -57,4 +61,31 @@ pub fn retry<T>(what: &str, patience: Duration, mut attempt: impl FnMut() -> Res
             }
         }
     }
+}
+
+/// A child process that ends with its owner.
+pub struct Process(pub(crate) Child);
+
+impl Process {
+    /// Starts `command` with its output in the file `log`.
+    pub fn start(mut command: Command, log: &Path) -> Result<Self> {
+        let log = File::create(log)?;
+        let child = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn();
+        Ok(Self(child.with_context(|| format!("cannot start {:?}", command.get_program()))?))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if self.0.kill().is_ok() {
+            self.0.wait().ok();
+        }
+    }
+}
+
+/// Ports on loopback that nothing listens on.
+pub fn free_ports<const N: usize>() -> Result<[u16; N]> {
+    let listeners = (0..N).map(|_| TcpListener::bind("127.0.0.1:0")).collect::<Result<Vec<_>, _>>()?;
+    let addresses = listeners.iter().map(TcpListener::local_addr).collect::<Result<Vec<_>, _>>()?;
+    Ok(std::array::from_fn(|index| addresses[index].port()))
 }

@@ -25,8 +25,13 @@ const FROM_CONDA: &[&str] = &[
     "oxlint",
 ];
 /// Pairs of a package and the program that is taken from it.
-const FROM_DEBIAN: &[(&str, &str)] =
-    &[("catatonit", "catatonit"), ("etcd-server", "etcd"), ("kind", "kind"), ("promtool", "promtool")];
+const FROM_DEBIAN: &[(&str, &str)] = &[
+    ("catatonit", "catatonit"),
+    ("docker-registry", "docker-registry"),
+    ("etcd-server", "etcd"),
+    ("kind", "kind"),
+    ("promtool", "promtool"),
+];
 
 /// The directory that holds the tools once they are installed.
 pub fn directory() -> Result<PathBuf> {

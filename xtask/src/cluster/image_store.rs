@@ -28,11 +28,10 @@ pub fn prepare(sh: &Shell, binaries: &Path) -> Result<Images> {
 /// Gives each node the images that it lacks, and takes away those whose archive is gone.
 pub fn load(sh: &Shell, images: &Images) -> Result<()> {
     super::for_each_node(sh, |sh, node| {
-        let ctr = ["docker", "exec", "--interactive", node, "ctr", "--namespace=k8s.io", "images"];
+        let ctr = ctr_images(node);
         let table = cmd!(sh, "env {ctr...} list").text()?;
         for name in images.names().iter().filter(|name| !table.contains(*name)) {
-            let (from_archive, archive) = (r#"exec "$@" <"$0""#, archive(name)?);
-            cmd!(sh, "sh -c {from_archive} {archive} {ctr...} import -").text()?;
+            import(sh, node, &archive(name)?)?;
         }
         // An image is listed under its name and under its id, and stays until both are removed.
         let rows: Vec<_> = table.lines().filter_map(name_and_digest).collect();
@@ -42,6 +41,16 @@ pub fn load(sh: &Shell, images: &Images) -> Result<()> {
         }
         Ok(())
     })
+}
+
+/// Gives a node the images in an archive from `docker save`.
+pub fn import(sh: &Shell, node: &str, archive: &Path) -> Result<()> {
+    let (from_archive, ctr) = (r#"exec "$@" <"$0""#, ctr_images(node));
+    cmd!(sh, "sh -c {from_archive} {archive} {ctr...} import -").text().map(drop)
+}
+
+fn ctr_images(node: &str) -> [&str; 7] {
+    ["docker", "exec", "--interactive", node, "ctr", "--namespace=k8s.io", "images"]
 }
 
 fn prepare_one(sh: &Shell, part: Part, binaries: &Path) -> Result<Image> {

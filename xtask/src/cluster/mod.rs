@@ -3,7 +3,7 @@
 mod api;
 pub mod control_repo;
 pub mod git_server;
-mod image_store;
+pub mod image_store;
 mod kind;
 mod node_image;
 mod reset;

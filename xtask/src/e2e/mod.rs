@@ -74,6 +74,11 @@ impl<'a> Test<'a> {
     pub fn eventually<T>(&self, what: &str, attempt: impl FnMut() -> Result<T>) -> Result<T> {
         retry(what, PATIENCE, attempt)
     }
+
+    /// Waits until `condition` holds, for three minutes at most.
+    pub fn until(&self, what: &str, mut condition: impl FnMut() -> Result<bool>) -> Result<()> {
+        self.eventually(what, || condition()?.then_some(()).context("it did not happen"))
+    }
 }
 
 impl Deref for Test<'_> {

@@ -110,6 +110,12 @@ impl Release<'_> {
         self.kubectl(&["logs", "--tail=-1", "--selector", OPERATOR])
     }
 
+    /// The names of the operator's pods.
+    pub fn operator_pods(&self) -> Result<Vec<Value>> {
+        let path = format!("/api/v1/namespaces/{}/pods?labelSelector={OPERATOR}", self.namespace);
+        Ok(self.test.list::<Value>(&path)?.iter().map(|pod| pod["metadata"]["name"].clone()).collect())
+    }
+
     /// Deletes the operator's pod, with a second's grace. Its Deployment starts another.
     pub fn kill_operator(&self) -> Result<()> {
         self.kubectl(&["delete", "pods", "--now", "--selector", OPERATOR]).map(drop)

@@ -5,7 +5,7 @@ use linuxaid_core::status::State;
 use serde_json::{Value, json};
 
 use crate::cluster::{NAMESPACE, NODES, WORKER, WORKER2, git_server};
-use crate::e2e::{ALICE_KEY, Release, Scenario, Test, expect_all, only_on};
+use crate::e2e::{ALICE_KEY, Scenario, Test, expect_all, only_on};
 
 pub const SCENARIOS: &[Scenario] = &[
     Scenario::new("main_job::reports_enforces_and_corrects_drift", reports_enforces_and_corrects_drift),
@@ -70,13 +70,7 @@ fn follows_the_values_until_uninstalled(test: &Test) -> Result<()> {
     test.run_on(WORKER2, "test ! -e /opt/obmondo")?;
 
     test.note("the Job goes after its time to live, and the result stays");
-    let no_jobs = |release: &Release| {
-        test.eventually("the Job to go", || {
-            ensure!(release.jobs()?.is_empty(), "it is still there");
-            Ok(())
-        })
-    };
-    no_jobs(&release)?;
+    test.until("the Job to go", || Ok(release.jobs()?.is_empty()))?;
     assert_eq!(release.report(WORKER)?.run_id(), reports[WORKER].run_id());
 
     test.note("runs repeat at the interval");
@@ -85,9 +79,8 @@ fn follows_the_values_until_uninstalled(test: &Test) -> Result<()> {
 
     test.note("uninstalling stops runs and leaves the changes");
     release.uninstall()?;
-    no_jobs(&release)?;
-    test.eventually("the pods and the revisions to go", || {
-        let left = release.kubectl(&["get", "pods,secrets", "--output=name"])?;
+    test.eventually("the Jobs, pods and revisions to go", || {
+        let left = release.kubectl(&["get", "jobs,pods,secrets", "--output=name"])?;
         ensure!(left == "secret/git\nsecret/obmondo-clientcert", "there are {left}");
         Ok(())
     })?;

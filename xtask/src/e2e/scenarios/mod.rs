@@ -2,7 +2,12 @@
 
 mod main_job;
 mod nodes;
+mod obstacles;
+mod packaging;
+mod pools;
 mod results;
+mod secrets;
+mod triggers;
 
 use super::Scenario;
 
@@ -12,4 +17,9 @@ pub const TOPICS: &[&[Scenario]] = &[
     nodes::SCENARIOS,
     main_job::SCENARIOS,
     results::SCENARIOS,
+    triggers::SCENARIOS,
+    pools::SCENARIOS,
+    obstacles::SCENARIOS,
+    secrets::SCENARIOS,
+    packaging::SCENARIOS,
 ];

@@ -99,8 +99,5 @@ fn numbers_and_strings_reach_puppet_unchanged(test: &Test) -> Result<()> {
     let quoted = strings.map(|text| format!("'{text}'")).join(", ");
     let expected = format!("1000000\n[1000000, 1209600, true, [{quoted}]]");
     assert_eq!(test.run_on(WORKER, "id -u alice; cat /etc/fixture-echo")?, expected);
-    test.eventually("the Job's time to live", || {
-        ensure!(release.job(WORKER)?["spec"]["ttlSecondsAfterFinished"] == 1_209_600, "it is not set");
-        Ok(())
-    })
+    test.until("the Job's time to live", || Ok(release.job(WORKER)?["spec"]["ttlSecondsAfterFinished"] == 1_209_600))
 }
