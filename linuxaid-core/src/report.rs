@@ -1,9 +1,13 @@
 //! Puppet's transaction report, cut down to the fields that the rules read.
 
+mod judge;
+
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_yaml::Value;
+
+pub use self::judge::judge;
 
 /// What Puppet did in one run.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -32,8 +36,6 @@ pub struct ResourceStatus {
     pub failed: bool,
     /// Whether its refresh failed.
     pub failed_to_restart: bool,
-    /// The classes that contain it, and itself.
-    pub containment_path: Option<Vec<String>>,
     /// What differed.
     pub events: Vec<Event>,
 }

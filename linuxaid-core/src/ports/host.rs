@@ -38,12 +38,16 @@ pub trait NodeHost: Send + Sync {
     async fn write(&self, path: &str, file: &HostFile) -> Result<(), FileError>;
 
     /// Makes a directory of root's with these permission bits, and any missing ones above it.
+    ///
+    /// Fails where another user could replace it.
     async fn make_directory(&self, path: &str, mode: u32) -> Result<(), FileError>;
 
     /// Removes a file, a link or a whole directory, if it exists.
     async fn remove(&self, path: &str) -> Result<(), FileError>;
 
     /// Runs a program as root. It runs to its end or its time limit even if the caller is killed.
+    ///
+    /// An error means that it never started.
     async fn execute(&self, command: &Command) -> Result<Finished, Problem>;
 
     /// Lets time pass.
@@ -88,6 +92,9 @@ pub enum FileFault {
     /// It leads through a link that may not be followed.
     #[error("leads through a link that a user other than root could have made; remove the link")]
     UntrustedLink,
+    /// A user other than root could replace it.
+    #[error("is in a directory that a user other than root can change; make root its owner and only writer")]
+    Unprotected,
     /// It is a directory, a FIFO, a socket or a device.
     #[error("is not a regular file")]
     NotRegular,

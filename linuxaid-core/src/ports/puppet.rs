@@ -57,6 +57,8 @@ pub struct Apply {
 pub struct Applied {
     /// How it ended, with `--detailed-exitcodes`.
     pub exit: Exit,
+    /// Whether it began to apply a catalog.
+    pub began: bool,
     /// The report of this very run, or why there is none.
     pub report: Result<Report, String>,
     /// The errors that it logged, those before any report too.

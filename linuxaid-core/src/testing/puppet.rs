@@ -52,7 +52,13 @@ impl Puppet for FakePuppet {
         if let Some(message) = state.compile_error.clone() {
             let errors =
                 vec![LogEntry { level: "err".into(), message, source: "Puppet".into(), ..LogEntry::default() }];
-            return Ok(Applied { exit: Exit::Code(1), report: Err("it wrote none".into()), errors, looked_up: None });
+            return Ok(Applied {
+                exit: Exit::Code(1),
+                began: false,
+                report: Err("it wrote none".into()),
+                errors,
+                looked_up: None,
+            });
         }
         let noop = request.mode == Mode::Report;
         let drift = if noop { state.drift.clone() } else { std::mem::take(&mut state.drift) };
@@ -69,6 +75,6 @@ impl Puppet for FakePuppet {
             });
         }
         let exit = Exit::Code(if changed { 2 } else { 0 });
-        Ok(Applied { exit, report: Ok(report), errors: Vec::new(), looked_up: state.looked_up.clone() })
+        Ok(Applied { exit, began: true, report: Ok(report), errors: Vec::new(), looked_up: state.looked_up.clone() })
     }
 }

@@ -1,0 +1,205 @@
+//! The use case "run on this node": prepare the host, run Puppet once, and tell what came of it.
+
+pub mod certificate;
+mod claims;
+mod configuration;
+mod data;
+mod environment;
+mod ini;
+mod install;
+mod network;
+mod os;
+pub mod paths;
+
+use std::{pin::pin, time::Duration};
+
+use futures::future::{Either, select};
+use jiff::Timestamp;
+
+use crate::{
+    assignment::Briefing,
+    inputs::RunInputs,
+    mask::Mask,
+    outcome::Outcome,
+    ports::{
+        git::{Git, GitAccess, SecretData},
+        host::{HostFile, Lock, NodeHost},
+        puppet::{Applied, Apply, Puppet},
+    },
+    reason::{Problem, Reason},
+    report,
+};
+
+/// Everything that one run is given. Holds secrets, so it has no `Debug`.
+pub struct Task {
+    /// What the operator asks for.
+    pub briefing: Briefing,
+    /// The code, the data and the settings.
+    pub inputs: RunInputs,
+    /// The content of the user's Secrets.
+    pub secrets: Secrets,
+}
+
+/// The content of the Secrets that [`crate::inputs::SecretNames`] names; empty where one does not exist.
+#[derive(Clone, Default)]
+pub struct Secrets {
+    /// The git credentials.
+    pub git: SecretData,
+    /// The client certificate.
+    pub certificate: SecretData,
+    /// The eyaml keys.
+    pub eyaml: SecretData,
+}
+
+/// The node, and the tools to work on it.
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    /// Its files and programs.
+    pub host: &'a dyn NodeHost,
+    /// Checks code out in [`paths::ENVIRONMENTS`].
+    pub git: &'a dyn Git,
+    /// Its Puppet.
+    pub puppet: &'a dyn Puppet,
+    /// Reads a client certificate and its key.
+    pub read_certificate: certificate::Reader,
+}
+
+impl Task {
+    /// Hides this run's secrets.
+    pub fn mask(&self) -> Mask {
+        let Secrets { git, certificate, eyaml } = &self.secrets;
+        let private = [
+            git.get("token"),
+            git.get("ssh-privatekey"),
+            certificate.get(certificate::KEY),
+            eyaml.get(data::EYAML_KEY),
+        ];
+        let private = private.into_iter().flatten().map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        let passwords = network::passwords(&self.inputs.overlay);
+        Mask::new(private.chain(passwords).chain(self.inputs.secret_strings.iter().cloned()))
+    }
+}
+
+/// Runs Puppet on the node. Every failure is an outcome, and no outcome holds a secret.
+pub async fn on_node(node: Node<'_>, task: &Task) -> Outcome {
+    let run = Run { node, task, mask: task.mask(), started_at: node.host.now() };
+    let mut outcome = Outcome { summary: Default::default(), findings: Default::default(), access: None };
+    if let Err(problem) = run.steps(&mut outcome).await {
+        outcome.summary.problem = Some(problem);
+    }
+    let message = outcome.summary.problem.iter_mut().map(|problem| &mut problem.message);
+    let access = outcome.access.iter_mut().flat_map(|inventory| inventory.texts_mut());
+    message.chain(outcome.findings.texts_mut()).chain(access).for_each(|text| run.mask.apply(text));
+    outcome.summary.duration_ms = run.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
+    outcome
+}
+
+/// One run under way.
+struct Run<'a> {
+    node: Node<'a>,
+    task: &'a Task,
+    mask: Mask,
+    started_at: Timestamp,
+}
+
+impl Run<'_> {
+    async fn steps(&self, outcome: &mut Outcome) -> Result<(), Problem> {
+        let host = self.node.host;
+        let system = os::System::detect(host).await?;
+        self.lock().await?;
+        claims::check(host).await?;
+        self.converge(&system, outcome).await
+    }
+
+    /// Waits for half of the time at most, so that the run itself is not cut short.
+    async fn lock(&self) -> Result<(), Problem> {
+        let patience = self.time_left()? / 2;
+        match self.node.host.lock(patience).await? {
+            Lock::Taken => Ok(()),
+            Lock::Busy => {
+                let message = format!("Another run still held the host after {} s.", patience.as_secs());
+                Err(Problem::new(Reason::HostBusy, message))
+            }
+        }
+    }
+
+    async fn converge(&self, system: &os::System, outcome: &mut Outcome) -> Result<(), Problem> {
+        let (host, Task { briefing, inputs, .. }) = (self.node.host, self.task);
+        let certificate = certificate::check(self, outcome)?;
+        let access = self.git_access()?;
+        for (directory, mode) in paths::DIRECTORIES {
+            host.make_directory(directory, mode).await?;
+        }
+        let variables = network::prepare(host, &inputs.overlay.network).await?;
+        let agent = install::ensure_agent(self, system, &variables).await?;
+        if let Some(certificate) = certificate {
+            certificate.install(host, &inputs.program.certname).await?;
+        }
+        host.write(paths::OPEN_SOURCE_MARKER, &HostFile::public("")).await?;
+        self.check_out(&access).await?;
+        let entry = environment::inspect(host, &inputs.program, agent).await?;
+        data::write(host, self.task).await?;
+        let request = Apply {
+            agent,
+            mode: briefing.mode,
+            configuration: configuration::render(inputs, entry.classifier),
+            manifest: entry.manifest,
+            debug: briefing.debug,
+            environment: variables,
+            time_limit: self.time_left()?,
+        };
+        let applied = self.node.puppet.apply(&request).await?;
+        self.record(&applied, outcome);
+        Ok(())
+    }
+
+    fn git_access(&self) -> Result<GitAccess, Problem> {
+        let Task { inputs, secrets, .. } = self.task;
+        match &inputs.overlay.secrets.git {
+            Some(name) if secrets.git.is_empty() => {
+                Err(missing("controlRepo.secretName", name, "token or ssh-privatekey"))
+            }
+            _ => Ok(GitAccess::new(&inputs.overlay, &secrets.git)),
+        }
+    }
+
+    async fn check_out(&self, access: &GitAccess) -> Result<(), Problem> {
+        let (Node { host, git, .. }, RunInputs { program, overlay, .. }) = (self.node, &self.task.inputs);
+        environment::prune(host, &program.environment).await?;
+        let time_left = self.time_left()?;
+        let work = git.check_out(&program.code, &program.environment, &overlay.allowed_signers, access);
+        match select(work, pin!(async { host.wait(time_left).await })).await {
+            Either::Left((result, _)) => result,
+            Either::Right(_) => Err(Problem::new(
+                Reason::GitError,
+                "The control repo was not fetched within agentJob.activeDeadlineSeconds.",
+            )),
+        }
+    }
+
+    fn record(&self, applied: &Applied, outcome: &mut Outcome) {
+        report::judge(self.task.briefing.mode, applied, &self.mask, outcome);
+        if let Some(looked_up) = &applied.looked_up {
+            outcome.findings.unused_keys = data::unused_keys(&self.task.inputs.data, looked_up);
+        }
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.node.host.now().duration_since(self.started_at).try_into().unwrap_or_default()
+    }
+
+    fn time_left(&self) -> Result<Duration, Problem> {
+        let seconds = self.task.briefing.deadline_seconds;
+        let left = Duration::from_secs(seconds).checked_sub(self.elapsed()).filter(|left| !left.is_zero());
+        left.ok_or_else(|| {
+            let message = format!("Preparing the node took all of agentJob.activeDeadlineSeconds ({seconds} s).");
+            Problem::new(Reason::TimedOut, message)
+        })
+    }
+}
+
+/// The Secret that `value` names is not there, or lacks `key`.
+fn missing(value: &str, secret: &str, key: &str) -> Problem {
+    let message = format!("The Secret {secret}, which {value} names, does not exist or has no {key}.");
+    Problem::new(Reason::SecretMissing, message)
+}

@@ -1,0 +1,129 @@
+//! The `NodeHost` port for a privileged pod: files through the root of process 1, programs through `nsenter`.
+
+mod files;
+mod service;
+mod walk;
+
+use std::{
+    fs::File,
+    io,
+    path::Path,
+    sync::{Arc, OnceLock},
+    time::{Duration, Instant},
+};
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use linuxaid_core::{
+    ports::host::{Command, FileError, FileFault, Finished, HostFile, Lock, NodeHost},
+    reason::Problem,
+};
+
+pub use self::files::Files;
+
+/// Holds the locks and what a command leaves. It is in memory, so it works on a full disk and ends with a reboot.
+pub const RUNTIME: &str = "/run/linuxaid-agents";
+const LOCK_POLL: Duration = Duration::from_millis(200);
+/// How long a file may take. A home directory can be on a server that is down.
+const FILE_LIMIT: Duration = Duration::from_secs(20);
+
+/// The node that this pod is on.
+pub struct NsenterHost {
+    files: Arc<Files>,
+    /// The clock only goes on from here, because Puppet may set the host's.
+    origin: (Timestamp, Instant),
+    lock: OnceLock<File>,
+}
+
+impl NsenterHost {
+    /// Opens the host of a pod with `hostPID`.
+    pub fn enter() -> io::Result<Self> {
+        let files = Arc::new(Files::open(Path::new("/proc/1/root"))?);
+        Ok(Self { files, origin: (Timestamp::now(), Instant::now()), lock: OnceLock::new() })
+    }
+
+    /// The host's files.
+    pub fn files(&self) -> &Files {
+        &self.files
+    }
+
+    /// On a thread that can be left behind; a runtime would wait for its own.
+    async fn bounded<T: Send + 'static>(
+        &self,
+        path: &str,
+        work: impl FnOnce(&Files, &str) -> Result<T, FileError> + Send + 'static,
+    ) -> Result<T, FileError> {
+        let fault = |why: String| FileError { path: path.to_owned(), fault: FileFault::System(why) };
+        let (files, owned_path) = (Arc::clone(&self.files), path.to_owned());
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        let thread = std::thread::Builder::new().spawn(move || drop(sender.send(work(&files, &owned_path))));
+        thread.map_err(|error| fault(error.to_string()))?;
+        match tokio::time::timeout(FILE_LIMIT, receiver).await {
+            Ok(Ok(result)) => result,
+            _ => Err(fault(format!("its file system gave no answer within {} s", FILE_LIMIT.as_secs()))),
+        }
+    }
+
+    fn try_lock(&self) -> Result<Option<File>, FileError> {
+        let Some(lock) = self.files.try_lock(&format!("{RUNTIME}/pod.lock"))? else { return Ok(None) };
+        Ok(service::is_idle(&self.files)?.then_some(lock))
+    }
+}
+
+#[async_trait]
+impl NodeHost for NsenterHost {
+    fn now(&self) -> Timestamp {
+        self.origin.0 + self.origin.1.elapsed()
+    }
+
+    async fn lock(&self, patience: Duration) -> Result<Lock, FileError> {
+        self.files.make_directory(RUNTIME, 0o700)?;
+        let (started, mut has_told) = (Instant::now(), false);
+        loop {
+            if let Some(lock) = self.try_lock()? {
+                self.lock.get_or_init(|| lock);
+                return Ok(Lock::Taken);
+            }
+            if started.elapsed() >= patience {
+                return Ok(Lock::Busy);
+            }
+            if !std::mem::replace(&mut has_told, true) {
+                tracing::info!("Waiting for another run on this host to end");
+            }
+            tokio::time::sleep(LOCK_POLL).await;
+        }
+    }
+
+    async fn read(&self, path: &str, user: u32) -> Result<Option<HostFile>, FileError> {
+        self.bounded(path, move |files, path| files.read(path, user)).await
+    }
+
+    async fn exists(&self, path: &str) -> Result<bool, FileError> {
+        self.bounded(path, Files::exists).await
+    }
+
+    async fn list(&self, directory: &str) -> Result<Vec<String>, FileError> {
+        self.bounded(directory, Files::list).await
+    }
+
+    async fn write(&self, path: &str, file: &HostFile) -> Result<(), FileError> {
+        let file = file.clone();
+        self.bounded(path, move |files, path| files.write(path, &file)).await
+    }
+
+    async fn make_directory(&self, path: &str, mode: u32) -> Result<(), FileError> {
+        self.files.make_directory(path, mode)
+    }
+
+    async fn remove(&self, path: &str) -> Result<(), FileError> {
+        self.files.remove(path)
+    }
+
+    async fn execute(&self, command: &Command) -> Result<Finished, Problem> {
+        service::execute(&self.files, command).await
+    }
+
+    async fn wait(&self, duration: Duration) {
+        tokio::time::sleep(duration).await;
+    }
+}

@@ -1,0 +1,75 @@
+//! What a Job's pod gives its agent, and what the agent leaves there.
+
+use std::{
+    fs,
+    io::{self, ErrorKind, Write},
+    path::Path,
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result, ensure};
+use linuxaid_core::{
+    assignment::Briefing,
+    inputs::pod,
+    outcome::wire,
+    ports::git::SecretData,
+    run::{self, Node, Secrets, Task, paths},
+};
+
+use crate::{certificate, git::Git2, host::NsenterHost, log, puppet::HostPuppet};
+
+const NOT_A_JOB: &str = "this program only runs in a Job that the linuxaid-agents operator starts; nothing was done";
+
+/// Does the run that this pod was started for. Anywhere else it fails before it touches anything.
+pub async fn run() -> Result<ExitCode> {
+    let task = read_task()?;
+    let namespace = |process| fs::read_link(format!("/proc/{process}/ns/mnt")).context(NOT_A_JOB);
+    ensure!(namespace("1")? != namespace("self")?, "this is no pod with hostPID: {NOT_A_JOB}");
+    let host = NsenterHost::enter().context("cannot open the host's files; the pod must be privileged")?;
+    log::start(task.mask());
+    let Briefing { node, pool, mode, revision, .. } = &task.briefing;
+    tracing::info!(
+        "{mode:?} run on {node}: pool {pool}, revision {revision}, commit {}",
+        task.inputs.program.code.repo.commit
+    );
+
+    let (git, puppet) = (Git2::new(paths::GIT_CACHE.into(), paths::ENVIRONMENTS.into()), HostPuppet::new(&host));
+    let node = Node { host: &host, git: &git, puppet: &puppet, read_certificate: certificate::read };
+    let result = wire::encode(task.briefing.run, *mode, &run::on_node(node, &task).await);
+    fs::write(pod::TERMINATION_MESSAGE, result.message).context("cannot write the termination message")?;
+    writeln!(io::stdout(), "{}", result.log.trim_end()).unwrap_or_default();
+    Ok(result.exit_code.into())
+}
+
+fn read_task() -> Result<Task> {
+    const MISMATCH: &str = "check that the agent's image matches the chart";
+    let briefing = std::env::var(pod::BRIEFING_VARIABLE).ok().context(NOT_A_JOB)?;
+    let inputs = fs::read(Path::new(pod::INPUTS_DIRECTORY).join(pod::INPUTS_KEY)).context(NOT_A_JOB)?;
+    Ok(Task {
+        briefing: serde_json::from_str(&briefing).with_context(|| format!("the briefing is unreadable; {MISMATCH}"))?,
+        // The parser's own words could quote a secret.
+        inputs: serde_json::from_slice(&inputs)
+            .ok()
+            .with_context(|| format!("the inputs are unreadable; {MISMATCH}"))?,
+        secrets: Secrets {
+            git: read_secret(pod::GIT_DIRECTORY)?,
+            certificate: read_secret(pod::CERTIFICATE_DIRECTORY)?,
+            eyaml: read_secret(pod::EYAML_DIRECTORY)?,
+        },
+    })
+}
+
+/// Reads through kubelet's link to the current content, so that a rotation cannot pair a new key with an old certificate.
+fn read_secret(directory: &str) -> Result<SecretData> {
+    let read = || {
+        let current = match fs::canonicalize(Path::new(directory).join("..data")) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(SecretData::new()),
+            other => other?,
+        };
+        let entry = |entry: io::Result<fs::DirEntry>| {
+            entry.and_then(|entry| Ok((entry.file_name().to_string_lossy().into_owned(), fs::read(entry.path())?)))
+        };
+        fs::read_dir(current)?.map(entry).collect::<io::Result<_>>()
+    };
+    read().with_context(|| format!("cannot read the Secret in {directory}"))
+}

@@ -1,0 +1,38 @@
+//! The Job's log. Every message passes the mask, whoever wrote it.
+
+use std::{
+    fmt::{Debug, Write as _},
+    io::{Write, stdout},
+};
+
+use linuxaid_core::{
+    mask::Mask,
+    outcome::{
+        text::{clip, make_printable},
+        wire::MAX_LOG_LINE_BYTES,
+    },
+};
+use tracing::{Event, Level, Subscriber, field::Field};
+use tracing_subscriber::{Layer, filter::LevelFilter, layer::Context, prelude::*};
+
+/// Sends `tracing` messages to the standard output.
+pub fn start(mask: Mask) {
+    tracing_subscriber::registry().with(Masked(mask).with_filter(LevelFilter::from_level(Level::INFO))).init();
+}
+
+struct Masked(Mask);
+
+impl<S: Subscriber> Layer<S> for Masked {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut text = String::new();
+        event.record(&mut |_: &Field, value: &dyn Debug| write!(text, "{value:?}").unwrap_or_default());
+        self.0.apply(&mut text);
+        let mut out = stdout().lock();
+        for mut line in text.lines().map(str::to_owned) {
+            make_printable(&mut line);
+            clip(&mut line, MAX_LOG_LINE_BYTES);
+            // A log that cannot be written must not stop the run.
+            writeln!(out, "{line}").unwrap_or_default();
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! The `Puppet` port: `puppet apply` on the host, with its log passed on as it is written.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use linuxaid_core::{
+    assignment::Mode,
+    ports::{
+        host::{Command, Exit, Finished, HostFile, NodeHost, ROOT},
+        puppet::{Applied, Apply, Puppet},
+    },
+    reason::{Problem, Reason},
+    report::{LogEntry, Report},
+    run::paths::CONFDIR,
+};
+
+use crate::host::{NsenterHost, RUNTIME};
+
+/// The exit code with which preload.rb refuses to go on.
+const GUARD_INACTIVE: i32 = 77;
+const LOG_POLL: Duration = Duration::from_millis(250);
+
+/// The Puppet of a host.
+pub struct HostPuppet<'a> {
+    host: &'a NsenterHost,
+}
+
+impl<'a> HostPuppet<'a> {
+    /// Runs Puppet on `host`, whose lock the caller holds.
+    pub fn new(host: &'a NsenterHost) -> Self {
+        Self { host }
+    }
+
+    /// Runs the command, and returns the errors that it logged.
+    async fn follow(&self, command: &Command) -> Result<(Finished, Vec<LogEntry>), Problem> {
+        let file = self.host.files().open_file(&path("log.jsonl"), ROOT)?;
+        let mut log = Log { reader: file.map(BufReader::new), line: Vec::new(), errors: Vec::new() };
+        let mut execution = self.host.execute(command);
+        let finished = loop {
+            let ended = tokio::time::timeout(LOG_POLL, &mut execution).await;
+            log.pass_on();
+            if let Ok(finished) = ended {
+                break finished?;
+            }
+        };
+        // Puppet writes here only before its log is open, as when Ruby cannot load it.
+        let output = finished.output.trim();
+        if !output.is_empty() {
+            tracing::info!("{output}");
+            if log.errors.is_empty() {
+                log.errors.push(LogEntry { level: "err".into(), message: output.into(), ..LogEntry::default() });
+            }
+        }
+        Ok((finished, log.errors))
+    }
+
+    fn report(&self) -> Result<Report, String> {
+        let file = self.host.files().read(&path("report.yaml"), ROOT).map_err(|error| error.to_string())?;
+        Report::parse(&file.ok_or("it wrote none")?.text()).map_err(|error| format!("it is unreadable: {error}"))
+    }
+}
+
+#[async_trait]
+impl Puppet for HostPuppet<'_> {
+    async fn apply(&self, request: &Apply) -> Result<Applied, Problem> {
+        let files = self.host.files();
+        // An earlier report must never pass for this run's.
+        files.remove(&path(""))?;
+        let preload = include_str!("puppet/preload.rb");
+        for (name, text) in [("preload.rb", preload), ("puppet.conf", &request.configuration), ("log.jsonl", "")] {
+            files.write(&path(name), &HostFile::private(text))?;
+        }
+        let (Finished { exit, .. }, errors) = self.follow(&command(request)).await?;
+        let began = files.read(&path("began.json"), ROOT).ok().flatten();
+        let looked_up = began.as_ref().and_then(|file| serde_json::from_slice(&file.content).ok());
+        let applied = Applied { exit, began: began.is_some(), report: self.report(), errors, looked_up };
+        if let Err(error) = files.remove(&path("")) {
+            tracing::warn!("{error}");
+        }
+        if exit == Exit::Code(GUARD_INACTIVE) && !applied.began {
+            let message = "This Puppet, or a resource type of the control repo, would change the node in a report-only \
+                           run, so nothing was applied. Use OpenVox or Puppet 8, and types that honour noop.";
+            return Err(Problem::new(Reason::GuardInactive, message));
+        }
+        Ok(applied)
+    }
+}
+
+/// The part of Puppet's log that has not been passed on yet.
+struct Log {
+    reader: Option<BufReader<File>>,
+    line: Vec<u8>,
+    errors: Vec<LogEntry>,
+}
+
+impl Log {
+    fn pass_on(&mut self) {
+        let Some(reader) = &mut self.reader else { return };
+        while reader.read_until(b'\n', &mut self.line).is_ok() && self.line.ends_with(b"\n") {
+            let line = std::mem::take(&mut self.line);
+            let line = String::from_utf8_lossy(&line);
+            let Ok(entry) = serde_json::from_str::<LogEntry>(&line) else {
+                tracing::info!("{line}");
+                continue;
+            };
+            let LogEntry { level, source, message, .. } = &entry;
+            tracing::info!("{source} ({level}): {message}");
+            if entry.is_error() {
+                self.errors.push(entry);
+            }
+        }
+    }
+}
+
+fn command(request: &Apply) -> Command {
+    let Apply { agent, mode, manifest, debug, environment, time_limit, .. } = request;
+    let mut words = vec![agent.ruby.to_owned(), format!("-r{}", path("preload.rb")), agent.puppet.to_owned()];
+    words.extend(["apply", "--detailed-exitcodes", "--color=false", "--confdir", CONFDIR].map(String::from));
+    for (option, name) in [
+        ("--config", "puppet.conf"),
+        ("--logdest", "log.jsonl"),
+        ("--lastrunreport", "report.yaml"),
+        ("--lastrunfile", "summary.yaml"),
+    ] {
+        words.extend([option.to_owned(), path(name)]);
+    }
+    words.push(if *mode == Mode::Report { "--noop" } else { "--no-noop" }.to_owned());
+    words.extend(debug.then(|| "--debug".to_owned()));
+    words.push(manifest.clone());
+    Command { words, environment: environment.clone(), time_limit: *time_limit }
+}
+
+fn path(name: &str) -> String {
+    format!("{RUNTIME}/puppet/{name}")
+}

@@ -1,0 +1,47 @@
+# frozen_string_literal: true
+
+# Loaded into `puppet apply`: keeps a report-only run from changing anything, and notes what the report does not say.
+require 'json'
+require 'puppet'
+require 'puppet/pops'
+require 'puppet/pops/lookup/global_data_provider'
+
+# What linuxaid-agents adds to Puppet.
+module LinuxaidAgents
+  REPORT_ONLY = ARGV.include?('--noop')
+  GUARD_INACTIVE = 77
+  LOOKED_UP = Set.new
+
+  # `--noop` alone still applies resources marked `noop => false`. The catalog of Puppet's own directories is exempt.
+  module Guard
+    def noop?
+      catalog.nil? || catalog.host_config? || super
+    end
+  end
+
+  # Checks the guard on the real resources, and marks that the node's catalog is being applied.
+  module Start
+    def apply(*)
+      if host_config?
+        exit!(GUARD_INACTIVE) if REPORT_ONLY && !(Puppet[:noop] && resources.all?(&:noop?))
+        File.write(File.join(__dir__, 'began.json'), JSON.generate(LOOKED_UP.to_a))
+      end
+      super
+    end
+  end
+
+  # Records the keys that are asked of the global Hiera layer.
+  module Lookups
+    def unchecked_key_lookup(key, *)
+      LOOKED_UP << key.root_key
+      super
+    end
+  end
+
+  if REPORT_ONLY
+    exit!(GUARD_INACTIVE) unless Puppet::Type.method_defined?(:noop?) && Puppet::Resource::Catalog.method_defined?(:apply)
+    Puppet::Type.prepend(Guard)
+  end
+  Puppet::Resource::Catalog.prepend(Start)
+  Puppet::Pops::Lookup::GlobalDataProvider.prepend(Lookups)
+end
