@@ -17,6 +17,7 @@ use futures::future::{Either, select};
 use jiff::Timestamp;
 
 use crate::{
+    access::Logins,
     assignment::Briefing,
     inputs::RunInputs,
     mask::Mask,
@@ -108,7 +109,13 @@ impl Run<'_> {
         let system = os::System::detect(host).await?;
         self.lock().await?;
         claims::check(host).await?;
-        self.converge(&system, outcome).await
+        let logins = Logins::before_puppet(host, &self.task.briefing, &self.task.inputs).await;
+        // The inventory must know how Puppet fared.
+        if let Err(problem) = self.converge(&system, outcome).await {
+            outcome.summary.problem = Some(problem);
+        }
+        logins.after_puppet(outcome).await;
+        Ok(())
     }
 
     /// Waits for half of the time at most, so that the run itself is not cut short.

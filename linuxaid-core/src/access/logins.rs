@@ -16,10 +16,8 @@ use crate::{
     names::Fingerprint,
     outcome::{AccessSummary, Outcome},
     ports::host::{FileError, HostFile, NodeHost, ROOT},
+    run::paths::MANAGED_ACCOUNTS,
 };
-
-/// The accounts that enforced data has named, one on each line.
-pub(super) const MANAGED_ACCOUNTS: &str = "/opt/obmondo/openvox/state/managed-accounts";
 
 /// Looks after a node's logins through one run. The host must be locked throughout.
 pub struct Logins<'a> {

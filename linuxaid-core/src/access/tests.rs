@@ -2,13 +2,14 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::executor::block_on;
 use serde_json::{Value, json};
 
-use super::{logins::MANAGED_ACCOUNTS, *};
+use super::*;
 use crate::{
     assignment::{Briefing, Mode},
     inputs::RunInputs,
     outcome::{Findings, Outcome, Summary},
     ports::host::{FileError, FileFault, HostFile, MAX_FILE_BYTES, MockNodeHost, NodeHost},
     reason::{Problem, Reason},
+    run::paths::MANAGED_ACCOUNTS,
     ssh_key,
     testing::host::FakeHost,
 };

@@ -13,6 +13,7 @@ pub(super) const CODE: &str = "/opt/obmondo/openvox/code";
 pub(super) const DATA: &str = "/opt/obmondo/openvox/data";
 pub(super) const HIERA_CONFIG: &str = "/opt/obmondo/openvox/data/hiera.yaml";
 pub(super) const VARDIR: &str = "/opt/obmondo/openvox/state/puppet";
+pub(crate) const MANAGED_ACCOUNTS: &str = "/opt/obmondo/openvox/state/managed-accounts";
 pub(super) const SSL: &str = "/etc/puppetlabs/puppet/ssl";
 pub(super) const EYAML_KEYS: &str = "/etc/puppetlabs/puppet/eyaml/keys";
 pub(super) const CA_BUNDLE: &str = "/opt/obmondo/openvox/ca-bundle.pem";
