@@ -113,6 +113,10 @@ fn serve(stream: impl Read + Write, root: &Path, state: &Mutex<State>) -> io::Re
     let password = login.as_deref().and_then(|login| Some(login.split_once(':')?.1));
     let output = match &state.redirect {
         _ if state.is_down => b"Status: 503 Down\r\n\r\n".to_vec(),
+        _ if target.starts_with("/renamed/") => {
+            let (host, path) = (headers["Host"], &target["/renamed".len()..]);
+            format!("Status: 301 Moved\r\nLocation: http://{host}{path}\r\n\r\n").into_bytes()
+        }
         _ if state.token.is_some() && state.token.as_deref() != password => {
             b"Status: 401 Who\r\nWWW-Authenticate: Basic realm=\"git\"\r\n\r\n".to_vec()
         }

@@ -8,6 +8,7 @@ use crate::{
     client::{Client, assert_fails},
     http_server::HttpServer,
     origin::Origin,
+    ssh_server::SshServer,
 };
 
 fn add_submodule(parent: &Origin, path: &str, url: &str, commit: &str) {
@@ -69,4 +70,21 @@ fn a_module_is_never_installed_through_a_link() {
     control.commit(&[("Puppetfile", &format!("mod 'escaped', git: '{}'", server.add("module").1))]);
     assert_fails(node.deploy(&url, "main"), Reason::InvalidRepo, "not a directory");
     assert!(!node.directory.path().join("escaped").exists());
+}
+
+#[test]
+fn modules_over_ssh_get_the_key_and_have_their_host_verified() {
+    let (server, stranger) = (SshServer::start("ed25519"), SshServer::start("ed25519"));
+    let module = Origin::new(server.root.path(), "module");
+    add_submodule(&server.origin, "modules/pinned", "../module", &module.head());
+    module.commit(&[("site.pp", "two")]);
+    let module_url = server.url.replace("/control", "/module");
+    server.origin.commit(&[("Puppetfile", &format!("mod 'moving', git: '{module_url}'"))]);
+    let node = server.client();
+    node.deploy(&server.url, "main").unwrap();
+    assert_eq!([node.read("modules/pinned/site.pp"), node.read("modules/moving/site.pp")], ["one", "two"]);
+
+    add_submodule(&server.origin, "modules/pinned", &stranger.url, &stranger.origin.commit(&[("site.pp", "other")]));
+    assert_fails(node.deploy(&server.url, "main"), Reason::GitHostUntrusted, &stranger.host);
+    assert_eq!(node.read("modules/pinned/site.pp"), "one");
 }

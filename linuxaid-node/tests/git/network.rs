@@ -36,6 +36,15 @@ fn a_token_is_offered_once_and_never_shown() {
     assert_eq!(search.code(), Some(1));
 }
 
+/// Gitea, GitHub and GitLab redirect from a repository's former name.
+#[test]
+fn the_token_follows_a_redirect_within_its_server() {
+    let (server, _origin, _url) = HttpServer::with_repo();
+    server.state().token = Some("secret".into());
+    let client = Client::with_secret("token", "secret");
+    assert_eq!(client.deploy(&format!("{}/renamed/control", server.base), "").unwrap(), "one");
+}
+
 #[test]
 fn the_token_does_not_follow_a_redirect_or_a_module() {
     let (server, origin, url) = HttpServer::with_repo();
