@@ -1,9 +1,11 @@
 //! Running scenarios on the test cluster, each from a clean start.
 
 mod diagnostics;
+mod offboarding;
 mod other_repo;
 mod release;
 mod scenarios;
+mod ssh;
 mod status;
 
 use std::ops::Deref;

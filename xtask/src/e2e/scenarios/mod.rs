@@ -1,5 +1,7 @@
 //! The scenarios, one file for each topic.
 
+mod access;
+mod git;
 mod main_job;
 mod nodes;
 mod obstacles;
@@ -22,4 +24,6 @@ pub const TOPICS: &[&[Scenario]] = &[
     obstacles::SCENARIOS,
     secrets::SCENARIOS,
     packaging::SCENARIOS,
+    git::SCENARIOS,
+    access::SCENARIOS,
 ];
