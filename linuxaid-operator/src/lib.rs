@@ -2,5 +2,7 @@
 
 pub mod cluster;
 mod dashboard;
+pub mod metrics;
 pub mod plugin;
 pub mod resources;
+pub mod service;

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
@@ -77,14 +77,14 @@ impl ControlPlane {
             "kube-apiserver --etcd-servers=http://127.0.0.1:{etcd} --bind-address=127.0.0.1 --secure-port={port}
              --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16
              --tls-cert-file={home}/tls.crt --tls-private-key-file={home}/tls.key --token-auth-file={home}/tokens.csv
-             --service-account-key-file={home}/tls.key --service-account-signing-key-file={home}/tls.key
+             --service-account-key-file={home}/tls.crt --service-account-signing-key-file={home}/tls.key
              --service-account-issuer=loopback --authorization-mode=RBAC --allow-privileged
              --enable-admission-plugins=OwnerReferencesPermissionEnforcement
              --disable-admission-plugins=ServiceAccount,TaintNodesByCondition
              --kubelet-preferred-address-types=InternalIP
              --audit-policy-file={home}/audit.json --audit-log-path={home}/audit.log --audit-log-maxsize=10000"
         );
-        let servers = vec![
+        let mut servers = vec![
             Process::start(storage.into(), &home.join("etcd.log"))?,
             Process::start(server.into(), &home.join("kube-apiserver.log"))?,
         ];
@@ -92,8 +92,14 @@ impl ControlPlane {
         let kubeconfig = write_kubeconfig(&home.join("admin.kubeconfig"), port, ADMIN_TOKEN)?;
         sh.set_var("KUBECONFIG", &kubeconfig);
         let api = Api::new(&runtime, runtime.block_on(config(&kubeconfig))?)?;
-        retry("the API server", PATIENCE, || api.text("/readyz"))
-            .with_context(|| sh.read_file(home.join("kube-apiserver.log")).unwrap_or_default())?;
+        let is_ready = retry("the API server", PATIENCE, || {
+            let has_ended = servers.iter_mut().any(|server| !matches!(server.0.try_wait(), Ok(None)));
+            if has_ended { Ok(false) } else { api.text("/readyz").map(|_| true) }
+        });
+        if !matches!(is_ready, Ok(true)) {
+            let logs = ["etcd.log", "kube-apiserver.log"].map(|log| sh.read_file(home.join(log)).unwrap_or_default());
+            bail!("the control plane did not start:\n{}", logs.concat());
+        }
 
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
         let git_port = listener.local_addr()?.port();

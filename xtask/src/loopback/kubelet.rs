@@ -70,6 +70,7 @@ impl Kubelet {
     /// Starts to run the pods of the release's namespace with this agent.
     pub fn start(plane: &ControlPlane, agent: impl Fn(&Briefing) -> Run + Send + Sync + 'static) -> Result<Self> {
         let machines = Arc::new(Machines { api: plane.api.clone(), agent: Box::new(agent), record: Mutex::default() });
+        #[expect(deprecated, reason = "kube brings ring, and panics beside a second provider")]
         let tls = ServerConfig::builder_with_provider(ring::default_provider().into());
         let tls = tls.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(
             vec![CertificateDer::from_pem_file(plane.path("tls.crt"))?],
