@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use aho_corasick::AhoCorasick;
+use base64::prelude::{BASE64_STANDARD, Engine};
 
 /// Shorter text is not masked: it would be found in too much that is no secret.
 const MIN_CHARACTERS: usize = 8;
 const STAND_IN: &str = "[secret]";
 
-/// Finds secrets in text: whole, line by line, and as Puppet, Ruby and JSON quote them.
+/// Finds secrets in text: whole, line by line, in base64, and as Puppet, Ruby and JSON quote them.
 #[derive(Clone)]
 pub struct Mask(AhoCorasick);
 
@@ -41,13 +42,21 @@ impl Mask {
     }
 }
 
-fn spellings(text: &str) -> [String; 6] {
+fn spellings(text: &str) -> [String; 7] {
     let quoted = serde_json::Value::from(text).to_string();
     let json = &quoted[1..quoted.len() - 1];
     let ruby = json.replace("#{", "\\#{").replace("#$", "\\#$").replace("#@", "\\#@");
     let single_quoted = text.replace('\'', "\\'");
     let escaped = text.replace('\\', "\\\\").replace('\'', "\\'");
-    [text.to_owned(), json.to_owned(), json.replace('$', "\\$"), ruby, single_quoted, escaped]
+    [
+        text.to_owned(),
+        json.to_owned(),
+        json.replace('$', "\\$"),
+        ruby,
+        single_quoted,
+        escaped,
+        BASE64_STANDARD.encode(text),
+    ]
 }
 
 #[cfg(test)]
@@ -65,6 +74,7 @@ mod tests {
             (&[r#"pa"ss\wo#$rd"#], r#""pa\"ss\\wo\#$rd""#, r#""[secret]""#),
             (&["it's $ecret"], r#"'it\'s $ecret' "it's \$ecret""#, r#"'[secret]' "[secret]""#),
             (&["pässwörd"], "é pässwörd é", "é [secret] é"),
+            (&["password"], "cGFzc3dvcmQ=", "[secret]"),
             (&[], "nothing", "nothing"),
         ] {
             let mut text = text.to_owned();

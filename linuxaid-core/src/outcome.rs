@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::{access::Inventory, hash::ShortHash, reason::Problem};
 
 /// The result of one run.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outcome {
     /// The verdict and the counts.
     pub summary: Summary,

@@ -1,6 +1,8 @@
 //! Puppet's transaction report, cut down to the fields that the rules read.
 
 mod judge;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 

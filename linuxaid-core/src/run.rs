@@ -10,6 +10,8 @@ mod install;
 mod network;
 mod os;
 pub mod paths;
+#[cfg(test)]
+mod tests;
 
 use std::{pin::pin, time::Duration};
 
@@ -84,7 +86,7 @@ impl Task {
 /// Runs Puppet on the node. Every failure is an outcome, and no outcome holds a secret.
 pub async fn on_node(node: Node<'_>, task: &Task) -> Outcome {
     let run = Run { node, task, mask: task.mask(), started_at: node.host.now() };
-    let mut outcome = Outcome { summary: Default::default(), findings: Default::default(), access: None };
+    let mut outcome = Outcome::default();
     if let Err(problem) = run.steps(&mut outcome).await {
         outcome.summary.problem = Some(problem);
     }

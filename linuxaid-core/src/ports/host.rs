@@ -31,7 +31,7 @@ pub trait NodeHost: Send + Sync {
     /// Whether anything is at `path`.
     async fn exists(&self, path: &str) -> Result<bool, FileError>;
 
-    /// The sorted names in a directory; none if it does not exist.
+    /// The sorted names in a directory; none if it is no directory.
     async fn list(&self, directory: &str) -> Result<Vec<String>, FileError>;
 
     /// Replaces a file in one step on behalf of its owner, unless it is already so. Makes missing directories.

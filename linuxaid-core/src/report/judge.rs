@@ -1,5 +1,8 @@
 //! What a run of Puppet amounts to. Only a complete report without a failure is a success.
 
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_yaml::Value;
 
 use super::{Event, LogEntry, Report, ResourceStatus};
@@ -11,6 +14,7 @@ use crate::{
     package_lock,
     ports::{host::Exit, puppet::Applied},
     reason::{Problem, Reason},
+    run::paths::ENVIRONMENTS,
 };
 
 /// Fills in the verdict, the changes and the errors of `outcome`, with secrets masked.
@@ -91,7 +95,7 @@ fn has_event(report: &Report, status: &str) -> bool {
 
 fn changes(report: &Report) -> Vec<Change> {
     let counted = if report.noop { &["noop", "success"][..] } else { &["success"] };
-    let diffs: std::collections::BTreeMap<_, _> = report.logs.iter().filter_map(diff).collect();
+    let diffs: BTreeMap<_, _> = report.logs.iter().filter_map(diff).collect();
     let mut changes = Vec::new();
     for (resource, status) in &report.resource_statuses {
         for event in status.events.iter().filter(|event| counted.contains(&event.status.as_str())) {
@@ -99,8 +103,8 @@ fn changes(report: &Report) -> Vec<Change> {
             changes.push(Change {
                 resource: resource.clone(),
                 property: property.to_owned(),
-                from: show(&event.previous_value),
-                to: show(&event.desired_value),
+                from: readable(&event.previous_value, event),
+                to: readable(&event.desired_value, event),
                 diff: diffs.get(resource.as_str()).filter(|_| property == "content").map(|diff| (*diff).to_owned()),
             });
         }
@@ -113,6 +117,13 @@ fn diff(entry: &LogEntry) -> Option<(&str, &str)> {
     let path = entry.source.strip_suffix("/content")?;
     let hunks = entry.message.trim_start().strip_prefix("--- ")?.splitn(3, '\n').nth(2)?;
     Some((&path[path.rfind("/File[")? + 1..], hunks))
+}
+
+/// Puppet writes a string without an encoding, such as a file's checksum, in base64, but in clear in the event's message.
+fn readable(value: &Value, event: &Event) -> String {
+    let (text, message) = (show(value), event.message.as_deref().unwrap_or_default());
+    let decoded = BASE64_STANDARD.decode(&text).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+    decoded.filter(|decoded| message.contains(&format!("'{decoded}'")) && !message.contains(&text)).unwrap_or(text)
 }
 
 fn show(value: &Value) -> String {
@@ -135,7 +146,7 @@ fn failures(report: &Report) -> Vec<PuppetError> {
     let failed = report.resource_statuses.iter().filter(|(_, status)| status.failed || status.failed_to_restart);
     let error = |(resource, status): (&String, &ResourceStatus)| {
         let events = status.events.iter().filter(|event| event.status == "failure");
-        let messages: Vec<_> = events.filter_map(|event: &Event| event.message.as_deref()).collect();
+        let messages: Vec<_> = events.filter_map(|event| event.message.as_deref()).collect();
         PuppetError {
             message: if messages.is_empty() { "failed".to_owned() } else { messages.join("; ") },
             resource: Some(resource.clone()),
@@ -161,6 +172,6 @@ fn logged_errors(entries: &[LogEntry]) -> Vec<PuppetError> {
 
 /// A manifest's path inside the control repo.
 fn in_repo(path: &str) -> String {
-    let inside = path.strip_prefix(crate::run::paths::ENVIRONMENTS).and_then(|rest| rest.splitn(3, '/').nth(2));
+    let inside = path.strip_prefix(ENVIRONMENTS).and_then(|rest| rest.splitn(3, '/').nth(2));
     inside.unwrap_or(path).to_owned()
 }

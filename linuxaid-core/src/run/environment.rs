@@ -57,19 +57,29 @@ async fn manifest(host: &dyn NodeHost, root: &str) -> Result<String, Problem> {
         return Ok(path);
     }
     let manifests = format!("{root}/manifests");
-    let names = host.list(&manifests).await?;
-    if names.iter().any(|name| name == "init.pp") && host.exists(&format!("{root}/metadata.json")).await? {
+    if host.exists(&format!("{manifests}/init.pp")).await? && host.exists(&format!("{root}/metadata.json")).await? {
         return Err(invalid(
             "The repository is a Puppet module, not a control repo. Name it in the Puppetfile of one.".to_owned(),
         ));
     }
-    // Puppet also reads the manifests in directories, whose names have no extension.
-    if names.iter().any(|name| name.ends_with(".pp") || !(name.contains('.') || name == "README")) {
+    if holds_manifests(host, &manifests).await? {
         return Ok(manifests);
     }
     let ours = format!("{STATE}/site.pp");
     host.write(&ours, &HostFile::private(INCLUDE_CLASSES)).await?;
     Ok(ours)
+}
+
+/// Puppet reads the manifests of a directory at any depth.
+async fn holds_manifests(host: &dyn NodeHost, directory: &str) -> Result<bool, Problem> {
+    let mut pending = vec![directory.to_owned()];
+    while let Some(path) = pending.pop() {
+        if path.ends_with(".pp") {
+            return Ok(true);
+        }
+        pending.extend(host.list(&path).await?.iter().map(|name| format!("{path}/{name}")));
+    }
+    Ok(false)
 }
 
 async fn classifier(

@@ -56,7 +56,9 @@ impl Files {
     /// The sorted names in a directory.
     pub fn list(&self, path: &str) -> Result<Vec<String>, FileError> {
         self.at(path, FOLLOW, |place| {
-            let Some(_) = place.found else { return Ok(Vec::new()) };
+            if place.found.is_none_or(|stat| FileType::from_raw_mode(stat.st_mode) != FileType::Directory) {
+                return Ok(Vec::new());
+            }
             let directory = open_directory(&place.directory, &place.name)?;
             let names = fs::read_dir(path_of(&directory))?.map(|entry| Ok(entry?.file_name().to_string_lossy().into()));
             let mut names = names.collect::<io::Result<Vec<String>>>()?;
