@@ -133,7 +133,8 @@ impl Cluster {
     pub fn prepare_namespace(&self, namespace: &str) -> Result<()> {
         let file = |name| self.sh.read_file(self.state.join(name));
         let path = format!("/api/v1/namespaces/{namespace}");
-        self.api.apply(&path, &json!({ "apiVersion": "v1", "kind": "Namespace" }))?;
+        self.api
+            .apply(&path, &json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": namespace } }))?;
         self.put_secret(
             namespace,
             "obmondo-clientcert",
@@ -143,7 +144,7 @@ impl Cluster {
 
     /// Creates or updates a Secret from a map of keys to texts.
     pub fn put_secret(&self, namespace: &str, name: &str, texts: Value) -> Result<()> {
-        let secret = json!({ "apiVersion": "v1", "kind": "Secret", "stringData": texts });
+        let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": name }, "stringData": texts });
         self.api.apply(&format!("/api/v1/namespaces/{namespace}/secrets/{name}"), &secret)
     }
 
