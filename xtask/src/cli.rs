@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 
+use crate::bench::Bench;
 use crate::cluster::{self, Cluster, Source};
 use crate::{checks, codegen, demo, e2e, image};
 
@@ -35,6 +36,9 @@ pub enum Task {
     /// Keep a kind cluster with our images loaded
     #[command(subcommand)]
     Cluster(ClusterTask),
+    /// Measure speed and cost, with release builds
+    #[command(subcommand)]
+    Bench(Bench),
     /// Build the container images for release, and print the values that use them
     Image {
         /// Name the images REGISTRY/operator and REGISTRY/agent
@@ -103,6 +107,7 @@ impl Task {
                 let images = image::release(registry.as_deref(), &tag, push)?;
                 Ok(serde_yaml::to_writer(std::io::stdout(), &images.values())?)
             }
+            Self::Bench(bench) => bench.run(),
             Self::Codegen { check } => codegen::run(check),
             Self::ServeGit { root } => cluster::git_server::serve(root),
         }

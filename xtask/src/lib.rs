@@ -1,5 +1,6 @@
 //! Builds, tests and benchmarks linuxaid-agents. `docs/development.md` describes the tasks.
 
+mod bench;
 pub mod checks;
 pub mod cli;
 pub mod cluster;

@@ -23,7 +23,8 @@ use crate::process::{Capture, retry};
 /// The password for the private paths. It guards only fixtures, on a network with no way out.
 pub const TOKEN: &str = "test-git-token-5d1c09e7b3a2";
 
-const PORT: u16 = 8418;
+/// The port that it listens on.
+pub const PORT: u16 = 8418;
 /// Holds the server's process id, and is locked for as long as it runs.
 const PID_FILE: &str = "server.pid";
 

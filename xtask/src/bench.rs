@@ -1,0 +1,36 @@
+//! The benchmarks.
+
+mod run;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+/// What to measure.
+#[derive(Subcommand)]
+pub enum Bench {
+    /// A run on a kind node, beside a fresh clone and stock `puppet apply`
+    Run {
+        /// Use the files of this git checkout instead of the fixture
+        #[arg(long, value_name = "DIR", requires = "reference")]
+        control_repo: Option<PathBuf>,
+        /// The tag, branch or commit of that checkout
+        #[arg(long = "ref", value_name = "REF", requires = "control_repo")]
+        reference: Option<String>,
+        /// How often to measure each kind of run
+        #[arg(long, default_value_t = 5)]
+        rounds: usize,
+    },
+}
+
+impl Bench {
+    /// Measures, and prints the figures.
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Run { control_repo, reference, rounds } => {
+                run::run(control_repo.as_deref().zip(reference.as_deref()), rounds)
+            }
+        }
+    }
+}
