@@ -63,3 +63,44 @@ fn nanoseconds_in(unit: &str) -> Option<i128> {
         _ => return None,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    #[test]
+    fn reads_what_go_does() {
+        for (text, nanoseconds) in [
+            ("0", 0),
+            ("+5s", 5_000_000_000),
+            ("-1m30s", -90_000_000_000),
+            (".5s", 500_000_000),
+            ("5.s", 5_000_000_000),
+            ("1µs1us1ns", 2001),
+            ("0.3333333333333333333h", 1_199_999_999_999),
+            ("9223372036854775807ns", i64::MAX),
+        ] {
+            assert_eq!(parse(text), Ok(SignedDuration::from_nanos(nanoseconds)), "{text}");
+        }
+        for text in ["", "4", "1d", "h", ".s", "-", "1h 30m", "1H", "1.2.3s", "9223372036854775808ns", "3000000h"] {
+            assert!(parse(text).is_err(), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(1000))]
+
+        #[test]
+        fn agrees_with_jiff_on_the_forms_that_both_read(text in "[0-9]{1,4}h[0-9]{1,4}m[0-9]{1,4}(\\.[0-9]{1,9})?s") {
+            prop_assert_eq!(parse(&text).unwrap(), text.parse::<SignedDuration>().unwrap());
+        }
+
+        #[test]
+        fn never_panics(text in "([0-9]{1,25}|[-+.hmsµné]){0,8}") {
+            let _ = parse(&text);
+        }
+    }
+}

@@ -6,6 +6,8 @@ mod key;
 mod merged;
 mod revoke;
 mod secret;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 

@@ -28,6 +28,17 @@ impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Labels {
     }
 }
 
+/// Text that is not a label.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("give a label such as topology.kubernetes.io/zone=a")]
+pub struct InvalidLabel;
+
+/// Reads `KEY=VALUE`, or a lone `KEY` for a label with an empty value.
+pub fn parse(text: &str) -> Result<(String, String), InvalidLabel> {
+    let (key, value) = text.split_once('=').unwrap_or((text, ""));
+    if is_key(key) && is_value(value) { Ok((key.to_owned(), value.to_owned())) } else { Err(InvalidLabel) }
+}
+
 /// Whether text can be a label's name, such as `topology.kubernetes.io/zone`.
 pub(crate) fn is_key(text: &str) -> bool {
     let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));

@@ -12,3 +12,5 @@ pub const ENTRIES: usize = 50_000;
 pub const DEPTH: usize = 32;
 /// The most bytes in a key of Hiera data. Puppet's YAML reader takes 1,024 with quotes and escapes.
 pub const KEY_BYTES: usize = 1_000;
+/// The most pools. Each holds a copy of the data.
+pub const POOLS: usize = 200;

@@ -174,3 +174,59 @@ fn from_manifest(value: &Value) -> Result<Vec<Requirement>, String> {
     }
     Ok(requirements)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    #[test]
+    fn matches_as_kubernetes_does() {
+        let labels = Labels::from_iter([("zone", "a"), ("example.com/role", ""), ("cores", "8")]);
+        let expression =
+            |operator, values| json!({"matchExpressions": [{"key": "zone", "operator": operator, "values": values}]});
+        for (selector, expected) in [
+            (json!(" "), true),
+            (json!("zone == a , example.com/role"), true),
+            (json!("zone=a,spot"), false),
+            (json!("!example.com/role"), false),
+            (json!("example.com/role="), true),
+            (json!("spot="), false),
+            (json!("spot!=true"), true),
+            (json!("zone in (b, a),spot notin (x)"), true),
+            (json!("zone notin(a)"), false),
+            (json!("cores>4,cores<16"), true),
+            (json!("zone>4"), false),
+            (json!({}), true),
+            (json!({"zone": "a", "example.com/role": ""}), true),
+            (json!({"matchLabels": {"zone": "b"}}), false),
+            (expression("In", json!(["a"])), true),
+            (expression("DoesNotExist", json!([])), false),
+        ] {
+            assert_eq!(Selector::from_value(&selector).unwrap().matches(&labels), expected, "{selector}");
+        }
+    }
+
+    #[test]
+    fn refuses_what_kubernetes_does() {
+        for text in ["a,", ",", "!", "!a=b", "a: b", "a in b", "a in (b", "a=b c", "a=b=c", "a>x", "a/b/c", "=b"] {
+            assert!(text.parse::<Selector>().is_err(), "{text}");
+        }
+        let misspelt = json!({"matchLabels": {}, "matchExpression": []});
+        for value in [json!(["a"]), misspelt, json!({"matchExpressions": [{"key": "a", "operator": "In"}]})] {
+            assert!(Selector::from_value(&value).is_err(), "{value}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(2000))]
+
+        #[test]
+        fn no_text_is_taken_for_all_nodes(text in "[aé!=,()<]([aé1 !=,()<>]| in | notin ){0,8}") {
+            prop_assert!(!text.parse::<Selector>().is_ok_and(|selector| selector.is_empty()));
+        }
+    }
+}

@@ -1,15 +1,19 @@
 //! The operator's settings: the chart's values, checked and parsed.
 
+mod explain;
 mod overlay;
 mod pod;
 mod pools;
 mod puppet;
 mod safety;
 mod size;
+#[cfg(test)]
+mod tests;
 mod url;
 
 use std::{collections::BTreeMap, str::FromStr, sync::Arc};
 
+pub use explain::Explanation;
 use jiff::SignedDuration;
 pub use pools::{Limit, PoolSettings, RolloutSettings};
 use serde_json::{Map, Value};

@@ -163,3 +163,68 @@ fn without_padding(mut number: &[u8]) -> &[u8] {
     }
     number
 }
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    // The fingerprints are those of `ssh-keygen -l`.
+    pub const ALICE: &str =
+        "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIKmOjqZwpiGXY6L0qkzgoQJ91R8do/M3KgmbOtjSwEoj alice@example.com";
+    pub const ALICE_FINGERPRINT: &str = "SHA256:WpGkZvHshTWR9s+ryo6VaYVNfhPLbH9ObuLe9xSUWqs";
+    pub const BOB: &str =
+        "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAINQFgVDkJfyzZqx7Ia/BEdhoJiexE6Z7gFK3MdWrHbqY bob@example.com";
+    const RSA: &str = "AAAAB3NzaC1yc2EAAAADAQABAAAAgQCj7IsgebI6ImiQGkxQ8JCxJwfh/Bt1RTl7fjYpjGIhbJlwnfwvkWDaHRSZaItiKjqES0PbZpOQ2gdZWmLIkhr6C6/R4p7OT7SrMp9GGf+toy1l0Ti9wkMMAjFMvZf/MYdn+XHhAeuBqo5Vut5pKwcWxWYu7O6TO0caqehYLTZYSQ==";
+    const RSA_FINGERPRINT: &str = "SHA256:+DdxHoZP31Ou6YkGqSJnFv04mNfFcHLbtuvPgRg3QG0";
+    const ECDSA: &str = "ecdsa-sha2-nistp256 AAAAE2VjZHNhLXNoYTItbmlzdHAyNTYAAAAIbmlzdHAyNTYAAABBBA8sPQPD7g+Dw0ZpLc7S1nJB7b+gNWmN8q7k2FANjFyIw6/9W9rz308X10BPPtdkqNa3c9A46C8655yqivC3DQ0= e";
+    const ECDSA_FINGERPRINT: &str = "SHA256:7Jc08TTQDs0V+tewMukXNUCEcMz2cR16QmyA3XuHlKM";
+
+    #[test]
+    fn every_spelling_of_a_key_has_its_fingerprint() {
+        // The exponent 65537 with a needless leading zero.
+        let blob = STANDARD.decode(RSA).unwrap();
+        let padded = STANDARD.encode([&blob[..11], &[0, 0, 0, 4, 0], &blob[15..]].concat());
+        for (text, expected) in [
+            (format!("  {ALICE}\r\n"), ALICE_FINGERPRINT),
+            (format!("256 {ALICE_FINGERPRINT} alice (ED25519)"), ALICE_FINGERPRINT),
+            (ECDSA.to_owned(), ECDSA_FINGERPRINT),
+            (RSA.to_owned(), RSA_FINGERPRINT),
+            (format!("rsa-sha2-512\t{RSA}"), RSA_FINGERPRINT),
+            (format!("ssh-rsa {padded}"), RSA_FINGERPRINT),
+        ] {
+            assert_eq!(fingerprint_of(&text).unwrap().as_str(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn splits_a_line_as_sshd_does() {
+        let options = r#"command="echo \"a b\"",no-pty"#;
+        let line = format!("{options} {ALICE} at work");
+        let key = parse_line(&line).unwrap();
+        assert_eq!((key.options, key.comment), (options, "alice@example.com at work"));
+        assert_eq!(parse_line(&format!("# {ALICE}")), Err(InvalidKey::NotAKey));
+        assert_eq!(parse_line(&format!("ssh-ed25519 {RSA}")), Err(InvalidKey::Damaged));
+        assert_eq!(fingerprint_of(&format!("{ALICE}\n{BOB}")), Err(InvalidKey::NotAKey));
+    }
+
+    #[test]
+    fn no_key_that_is_cut_short_passes() {
+        for end in KEY_START.len()..RSA.len() {
+            assert_eq!(parse_line(&format!("ssh-rsa {} a@b", &RSA[..end])), Err(InvalidKey::Damaged), "{end}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(500))]
+
+        #[test]
+        fn a_key_is_found_in_any_text(before in "(?s).{0,20}", after in "(?s).{0,20}") {
+            let text = format!("{before} {ALICE}{after}");
+            prop_assert!(find_all(&text).any(|found| found.as_str() == ALICE_FINGERPRINT));
+            prop_assert!(parse_line(&text).ok().is_none_or(|key| key.fingerprint.as_str() == ALICE_FINGERPRINT));
+        }
+    }
+}

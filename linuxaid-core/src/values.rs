@@ -3,11 +3,14 @@
 mod deployment;
 pub(crate) mod form;
 pub(crate) mod schema;
+#[cfg(test)]
+mod tests;
 
 pub use schema::schema;
 use serde_json::{Map, Value};
 
 use crate::{
+    hiera,
     invalid::{Invalid, Remark},
     limits,
     settings::Settings,
@@ -25,7 +28,11 @@ pub fn read(files: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>
     let Combined { values, warnings } = combine(files)?;
     let mut settings = Settings::parse(&format!("{:#}", Value::Object(values)))?;
     settings.warnings.extend(warnings);
-    Ok(settings)
+    let mut invalid = Invalid::default();
+    for pool in &settings.pools {
+        invalid.take(&format!("pool {}", pool.name), hiera::check(settings.pool_data(pool, &[]).data()));
+    }
+    if invalid.problems.is_empty() { Ok(settings) } else { Err(invalid) }
 }
 
 /// Values files, merged but not checked.

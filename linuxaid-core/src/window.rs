@@ -123,3 +123,62 @@ fn weekday(text: &str) -> Option<Weekday> {
 fn time(text: &str) -> Option<Time> {
     ["%H:%M", "%H:%M:%S"].into_iter().find_map(|format| Time::strptime(format, text).ok())
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    fn one(days: &[&str], start: &str, end: &str, zone: &str) -> Windows {
+        Windows::from_iter([Window::parse(days, start, end, zone).unwrap()])
+    }
+
+    #[test]
+    fn opens_and_closes_by_the_wall_clock() {
+        let night = one(&["Sat"], "22:00", "04:00", "Europe/Copenhagen");
+        let small_hours = one(&["sunday"], "02:15", "02:45", "Europe/Copenhagen");
+        for (windows, now, open, change) in [
+            (&night, "2027-01-02T20:59Z", false, "2027-01-02T21:00Z"),
+            (&night, "2027-01-02T21:00Z", true, "2027-01-03T03:00Z"),
+            (&night, "2027-01-03T03:00Z", false, "2027-01-09T21:00Z"),
+            // The clock skips this hour on 28 March, and repeats it on 31 October.
+            (&small_hours, "2027-03-27T12:00Z", false, "2027-04-04T00:15Z"),
+            (&small_hours, "2027-10-31T00:50Z", false, "2027-10-31T01:15Z"),
+            (&one(&["Sat", "Sun"], "00:00", "24:00", "UTC"), "2027-01-02T12:00Z", true, "2027-01-04T00:00Z"),
+        ] {
+            let now = now.parse().unwrap();
+            assert_eq!((windows.is_open(now), windows.next_change(now)), (open, change.parse().ok()), "{now}");
+        }
+        for always in [Windows::default(), one(&[], "00:00", "24:00", "UTC")] {
+            assert_eq!(
+                (always.is_open(Timestamp::UNIX_EPOCH), always.next_change(Timestamp::UNIX_EPOCH)),
+                (true, None)
+            );
+        }
+    }
+
+    #[test]
+    fn names_every_wrong_field() {
+        let fields =
+            |result: Result<_, Vec<InvalidWindow>>| Vec::from_iter(result.unwrap_err().iter().map(|it| it.field));
+        assert_eq!(fields(Window::parse(&["S"], "10pm", "25:00", "CEST")), ["days", "start", "end", "timeZone"]);
+        assert_eq!(fields(Window::parse(&["Mon"], "10:00", "10:00", "UTC")), ["end"]);
+    }
+
+    proptest! {
+        #![proptest_config(seeded(100))]
+
+        #[test]
+        fn the_next_change_is_the_one_that_a_search_finds(
+            start in "0[0-3]:[03]0", end in "(0[0-3]|23):[14]5", quarter in 0..35_040_i64,
+            zone in "Europe/Copenhagen|Australia/Lord_Howe|America/Santiago",
+        ) {
+            let windows = one(&["Sun"], &start, &end, &zone);
+            let mut times = (quarter..).map(|quarter| Timestamp::from_second(1_798_761_600 + quarter * 900).unwrap());
+            let now = times.next().unwrap();
+            prop_assert_eq!(windows.next_change(now), times.find(|at| windows.is_open(*at) != windows.is_open(now)));
+        }
+    }
+}

@@ -54,10 +54,11 @@ pub(crate) fn read(bytes: &[u8], budget: &mut Budget) -> Result<File, Unreadable
     let parser = Parser::new_from_str(text);
     let mut reader = Reader { parser, line: 1, budget, deepest: 0, anchors: BTreeMap::new(), file: File::default() };
     while let Some(event) = reader.next()? {
+        let line = reader.line;
         match reader.value(event, 0)? {
             Value::Object(document) => reader.file.documents.push(document),
             Value::Null => {}
-            _ => return Err(reader.refuse("expected `key: value` lines")),
+            _ => return Err(at_line(line, "expected `key: value` lines")),
         }
     }
     Ok(reader.file)

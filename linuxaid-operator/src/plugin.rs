@@ -13,6 +13,7 @@ mod run;
 pub(crate) mod screen;
 mod status;
 mod steer;
+mod values;
 pub(crate) mod wording;
 
 use std::{io::ErrorKind, process::ExitCode};
@@ -24,7 +25,7 @@ use self::{
     arguments::{Arguments, ClusterCommand, Command},
     error::Error,
     release::Release,
-    screen::{BAD, Screen, plain, styled},
+    screen::{BAD, Screen, styled},
 };
 use crate::dashboard;
 
@@ -40,7 +41,7 @@ pub async fn main() -> ExitCode {
     };
     result.unwrap_or_else(|error| {
         if !matches!(&error, Error::Output(cause) if cause.kind() == ErrorKind::BrokenPipe) {
-            Screen::default().line([styled(BAD, "error: "), plain(error)]).print_to_stderr();
+            Screen::default().item(styled(BAD, "error: "), error).print_to_stderr();
         }
         ExitCode::FAILURE
     })
@@ -49,6 +50,8 @@ pub async fn main() -> ExitCode {
 async fn execute(Arguments { connection, command }: Arguments) -> Result<ExitCode, Error> {
     let command = match command {
         Command::Cluster(command) => command,
+        Command::Validate(files) => return values::validate(&files).map(|()| ExitCode::SUCCESS),
+        Command::Explain(arguments) => return values::explain(&arguments).map(|()| ExitCode::SUCCESS),
         Command::Completion { shell } => return completion::script(shell).map(|()| ExitCode::SUCCESS),
     };
     let release = Release::find(&connection).await?;

@@ -57,14 +57,17 @@ fn write_entries<'a>(
     file.push(close);
 }
 
-/// Escapes what YAML forbids or takes for a line break. Other characters stay raw, as YAML has no surrogate pairs.
+/// Escapes what YAML forbids or takes for a line break, and what turns text around in a terminal. Other characters
+/// stay raw, as YAML has no surrogate pairs.
 fn write_string(file: &mut String, text: &str) {
     file.push('"');
     for c in text.chars() {
         match c {
             '"' | '\\' => file.extend(['\\', c]),
             '\n' => file.push_str("\\n"),
-            _ if c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}') => {
+            _ if c.is_control()
+                || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}') =>
+            {
                 file.push_str(&format!("\\u{:04x}", u32::from(c)));
             }
             _ => file.push(c),

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt, sync::Arc};
 use serde_json::{Map, Value};
 
 use super::{Layer, overlay};
-use crate::invalid::child;
+use crate::{invalid::child, names::Fingerprint};
 
 /// The data of several layers. It may hold secrets, so it has no `Debug`.
 #[derive(Clone, Default)]
@@ -79,6 +79,10 @@ impl Merged {
         leaves
     }
 
+    pub(crate) fn remove_keys(&mut self, revoked: &BTreeSet<Fingerprint>) {
+        super::remove_keys(&mut self.data, revoked);
+    }
+
     pub(crate) fn push(&mut self, source: Source, layer: Arc<Layer>) {
         overlay(&mut self.data, &layer);
         self.layers.push((source, layer));
@@ -110,7 +114,12 @@ fn trace<'a>(path: String, value: &'a Value, holders: &[(&'a Source, &'a Value)]
         Value::Array(items) if !items.is_empty() => {
             for (index, value) in items.iter().enumerate() {
                 let holder = holders.iter().rfind(|(_, held)| held.as_array().is_some_and(|held| held.contains(value)));
-                leaves.extend(holder.map(|(source, _)| Leaf { path: format!("{path}[{index}]"), value, source }));
+                // An item that lost a revoked key equals no layer's.
+                leaves.extend(holder.or(holders.last()).map(|(source, _)| Leaf {
+                    path: format!("{path}[{index}]"),
+                    value,
+                    source,
+                }));
             }
         }
         _ => leaves.extend(holders.last().map(|(source, _)| Leaf { path, value, source })),

@@ -32,8 +32,7 @@ pub(super) fn read(values: &Values, invalid: &mut Invalid) -> Overlay {
     }
 }
 
-/// The fingerprints of the entries that are valid.
-pub(super) fn revoked_keys(entries: &[String], invalid: &mut Invalid) -> BTreeSet<Fingerprint> {
+fn revoked_keys(entries: &[String], invalid: &mut Invalid) -> BTreeSet<Fingerprint> {
     let entries = entries.iter().enumerate();
     entries
         .filter_map(|(index, key)| invalid.take(&format!("revokedKeys[{index}]"), ssh_key::fingerprint_of(key)))

@@ -10,7 +10,7 @@ use crate::{
     environment,
     hiera::Layer,
     invalid::Invalid,
-    labels,
+    labels, limits,
     names::{EnvironmentName, GitRef},
     naming::DEFAULT_POOL,
     selector::Selector,
@@ -107,6 +107,10 @@ pub(super) fn read(values: &mut Values, invalid: &mut Invalid) -> Vec<PoolSettin
     };
     for rollout in [&Rollout::usual(), &values.rollout] {
         default.rollout.set("rollout", rollout, invalid);
+    }
+    if values.pools.len() > limits::POOLS {
+        invalid.add("pools", format!("lists more than {} pools: put data for single nodes under nodes", limits::POOLS));
+        values.pools.clear();
     }
     let mut pools: Vec<PoolSettings> = Vec::new();
     for (index, pool) in std::mem::take(&mut values.pools).into_iter().enumerate() {

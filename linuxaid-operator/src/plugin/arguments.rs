@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use jiff::SignedDuration;
-use linuxaid_core::{fleet_access::KeyQuery, hash::ShortHash, status::State};
+use linuxaid_core::{fleet_access::KeyQuery, hash::ShortHash, labels, status::State};
 
 use super::wording;
 
@@ -39,6 +39,10 @@ pub struct Connection {
 pub enum Command {
     #[command(flatten)]
     Cluster(ClusterCommand),
+    /// Check values files without a cluster
+    Validate(ValuesFiles),
+    /// Show a node's Hiera data and where each value comes from, without a cluster; -o json prints the data alone
+    Explain(Explain),
     /// Print a shell's completion script for kubectl-linuxaid
     Completion { shell: clap_complete::Shell },
 }
@@ -156,6 +160,27 @@ pub struct Access {
     pub key: Option<KeyQuery>,
     #[command(flatten)]
     pub nodes: Nodes,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args)]
+pub struct ValuesFiles {
+    /// A values file, or - for standard input; several merge as in Helm
+    #[arg(short = 'f', long = "values", value_name = "FILE", required = true)]
+    pub paths: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    #[command(flatten)]
+    pub files: ValuesFiles,
+    /// The node's name
+    #[arg(long)]
+    pub node: String,
+    /// A label of the node; give it several times, or as `kubectl get node --show-labels` prints them
+    #[arg(long = "label", value_name = "KEY=VALUE", value_delimiter = ',', value_parser = labels::parse)]
+    pub labels: Vec<(String, String)>,
     #[command(flatten)]
     pub output: Output,
 }

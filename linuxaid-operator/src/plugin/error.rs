@@ -7,6 +7,12 @@ use linuxaid_core::{overview::UnknownPool, steering::Refusal};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    #[error("cannot read {}: {cause}", path.display())]
+    File { path: std::path::PathBuf, cause: std::io::Error },
+    #[error("{0}")]
+    InvalidValues(linuxaid_core::settings::Invalid),
+    #[error("nodeSelector leaves out the node {0}, so it gets no data; give its labels with --label KEY=VALUE")]
+    NotSelected(String),
     #[error("no cluster is configured ({0}); set KUBECONFIG, or pass --kubeconfig or --context")]
     NoCluster(#[from] KubeconfigError),
     #[error("cannot reach the cluster at {server} ({cause}); check `kubectl cluster-info`")]

@@ -27,6 +27,7 @@ pub fn page() -> String {
         ("One Secret of `hieraSecrets`", format!("{} kB", limits::SECRET_BYTES / 1000)),
         ("One node's merged data, as JSON", format!("{} kB", limits::NODE_DATA_BYTES / 1000)),
         ("Entries in the values or in one Secret, with aliases expanded", limits::ENTRIES.to_string()),
+        ("Pools", limits::POOLS.to_string()),
         ("Nesting of maps and lists", limits::DEPTH.to_string()),
         ("A key in Hiera data", format!("{} bytes", limits::KEY_BYTES)),
     ];
