@@ -14,7 +14,7 @@ Each is a part of the operator's own, and a test holds the two together.
 
 {{- range $path, $image := dict "operator.image" (.Values.operator).image "agentImage" .Values.agentImage }}
   {{- $name := printf "%s:%s" (($image).repository | default "") (($image).tag | default "") }}
-  {{- if regexMatch "^ghcr\\.io/obmondo/|^(linuxaid-agents/(operator|agent))?:v1\\." $name }}
+  {{- if regexMatch "^ghcr\\.io/obmondo/|^(linuxaid-agents\\.invalid/(operator|agent))?:v1\\." $name }}
     {{- $problems = append $problems (printf "%s: pins an image of KubeAid's linuxaid-agents chart, which cannot run here: remove its repository and tag, or set them to this chart's image" $path) }}
   {{- end }}
 {{- end }}

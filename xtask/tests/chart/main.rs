@@ -1,0 +1,6 @@
+//! The chart, rendered by the `helm` on the PATH.
+
+mod examples;
+mod helm;
+mod objects;
+mod values;
