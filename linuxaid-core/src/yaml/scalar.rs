@@ -44,7 +44,10 @@ fn plain(text: &str) -> Result<Value, &'static str> {
         _ if matches!(text, ".nan" | ".NaN" | ".NAN") || matches!(unsigned(text), ".inf" | ".Inf" | ".INF") => {
             return Err("infinity and NaN cannot be stored; put the value in quotes");
         }
-        _ if text.starts_with("._") => text.into(),
+        // After a leading point, `_` may only stand between digits.
+        _ if text.starts_with('.') && (text.starts_with("._") || text.ends_with('_') || text.contains("__")) => {
+            text.into()
+        }
         _ if text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => {
             let digits = text.replace('_', "");
             integer(&digits).or_else(|| float(&digits)).map_or_else(|| text.into(), Value::Number)

@@ -2,6 +2,7 @@
 
 mod access;
 mod git;
+mod hiera;
 mod main_job;
 mod nodes;
 mod obstacles;
@@ -10,6 +11,7 @@ mod pools;
 mod results;
 mod secrets;
 mod triggers;
+mod upgrade;
 
 use super::Scenario;
 
@@ -23,6 +25,8 @@ pub const TOPICS: &[&[Scenario]] = &[
     pools::SCENARIOS,
     obstacles::SCENARIOS,
     secrets::SCENARIOS,
+    hiera::SCENARIOS,
+    upgrade::SCENARIOS,
     packaging::SCENARIOS,
     git::SCENARIOS,
     access::SCENARIOS,
