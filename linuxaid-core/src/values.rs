@@ -52,6 +52,10 @@ pub fn combine(files: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]
         let name = name.as_ref();
         match yaml::read(content.as_ref(), &mut yaml::Budget::new(limits::VALUES_BYTES)) {
             Ok(file) => {
+                if file.documents.len() > 1 {
+                    let message = "holds several YAML documents, and Helm 3 reads only the first: remove the --- lines";
+                    combined.warnings.push(Remark::new(name, message));
+                }
                 file.documents.into_iter().for_each(|document| merge(&mut combined.values, document));
                 combined.warnings.extend(file.duplicates.iter().map(|(line, key)| {
                     Remark::new(name, format!("line {line}: {key:?} stands twice in its map, and Helm drops the first"))

@@ -34,6 +34,13 @@ fn a_repeated_key_is_a_warning_with_its_line() {
 }
 
 #[test]
+fn a_second_document_is_a_warning() {
+    let warnings = |yaml| read([("f", yaml)]).unwrap().warnings;
+    assert!(warnings("certname: a\n---\nenforce: true\n")[0].message.contains("Helm 3 reads only the first"));
+    assert_eq!(warnings("---\ncertname: a\n---\n"), []);
+}
+
+#[test]
 fn each_limit_is_named() {
     let doubling: String = (1..64).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
     let text = |bytes| "x".repeat(bytes);

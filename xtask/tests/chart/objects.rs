@@ -112,6 +112,9 @@ fn only_the_operator_reads_secrets_and_only_nodes_are_read_outside_the_namespace
 #[test]
 fn the_notes_wait_for_the_hash_that_the_operator_computes() -> Result<()> {
     let files = [BASE, "hiera: {a: \"<é>\\x85\"}\npools: [{name: web, nodeSelector: web, enforce: true}]"];
+    let sh = xtask::workspace::shell()?;
+    let version = xshell::cmd!(sh, "helm version --short").read()?;
+    assert!(!version.starts_with("v3."), "this needs Helm 4, as Helm 3's dry run asks a cluster");
     let notes = helm(&["install", "--dry-run=client", "la"], &files)?;
     let hash = ShortHash::of_bytes(render(&files)?.settings()?);
     for pool in ["web", "default"] {
