@@ -74,6 +74,8 @@ pub struct Pass {
     pub finished: Vec<FinishedRun>,
     /// How many checks of a ref failed.
     pub git_errors: u32,
+    /// How many calls to the cluster failed, for another reason than a conflict.
+    pub failed_calls: u32,
 }
 
 /// A run whose result was stored.
@@ -166,6 +168,7 @@ impl Operator {
         pass.wake_at =
             [self.refs.wake_at(now), self.pacing.wake_at(now)].into_iter().flatten().fold(pass.wake_at, Ord::min);
         pass.git_errors = self.refs.take_failures();
+        pass.failed_calls = std::mem::take(&mut self.pacing.failed_calls);
         Ok(pass)
     }
 }

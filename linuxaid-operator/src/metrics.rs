@@ -34,8 +34,8 @@ pub struct Metrics(Arc<Mutex<Fleet>>);
 #[derive(Debug, Default)]
 struct Fleet {
     leading: bool,
-    errors: u64,
-    git_errors: u64,
+    errors: i64,
+    git_errors: i64,
     pools: BTreeMap<String, Pool>,
 }
 
@@ -46,7 +46,7 @@ struct Pool {
     conditions: Vec<(ConditionKind, String, Truth)>,
     certificate_expires_at: Option<Timestamp>,
     nodes: Vec<Node>,
-    runs: BTreeMap<(Mode, State), u64>,
+    runs: BTreeMap<(Mode, State), i64>,
     durations: Histogram,
 }
 
@@ -70,7 +70,8 @@ impl Metrics {
     ) {
         let mut fleet = self.fleet();
         fleet.leading = true;
-        fleet.git_errors += u64::from(pass.git_errors);
+        fleet.git_errors += i64::from(pass.git_errors);
+        fleet.errors += i64::from(pass.failed_calls);
         let mut earlier = std::mem::take(&mut fleet.pools);
         fleet.pools.extend(pools.map(|(name, status)| (name.to_owned(), Pool::new(status, earlier.remove(name)))));
         for (name, status) in reports {
@@ -86,7 +87,7 @@ impl Metrics {
         }
     }
 
-    /// Counts a pass that failed.
+    /// Counts a call that failed, and ended a pass.
     pub fn record_error(&self) {
         self.fleet().errors += 1;
     }
@@ -98,7 +99,7 @@ impl Metrics {
         fleet.pools.clear();
     }
 
-    /// All series, as OpenMetrics text.
+    /// All series, in Prometheus's text format.
     pub fn render(&self) -> String {
         let mut registry = Registry::with_prefix("linuxaid");
         registry.register_collector(Box::new(self.clone()));
@@ -161,10 +162,10 @@ impl Fleet {
         let help = "Whether this operator leads and has read the fleet.";
         gauge(page, "operator_leader", help)?.encode_gauge(&i64::from(self.leading))?;
         for (name, help, count) in [
-            ("operator_errors", "Passes that ended in an error from the Kubernetes API.", self.errors),
-            ("git_errors", "Checks of a ref that failed.", self.git_errors),
+            ("operator_errors_total", "Calls to the Kubernetes API that failed.", self.errors),
+            ("git_errors_total", "Checks of a ref that failed.", self.git_errors),
         ] {
-            encode_count(&mut page.encode_descriptor(name, help, None, MetricType::Counter)?, count)?;
+            counter(page, name, help)?.encode_gauge(&count)?;
         }
         Ok(())
     }
@@ -199,11 +200,11 @@ impl Fleet {
             pool.certificate_expires_at.map(Timestamp::as_second)
         })?;
 
-        let mut family = page.encode_descriptor("runs", "Finished runs by result.", None, MetricType::Counter)?;
+        let mut family = counter(page, "runs_total", "Finished runs by result.")?;
         for (label, pool) in pools() {
             for ((mode, state), count) in &pool.runs {
                 let labels = [label, ("mode", &format!("{mode:?}")), ("state", &state.to_string())];
-                encode_count(&mut family.encode_family(&labels)?, *count)?;
+                sample(&mut family, labels, *count)?;
             }
         }
         let mut family =
@@ -248,10 +249,11 @@ fn gauge<'a>(page: &'a mut DescriptorEncoder, name: &'a str, help: &str) -> Resu
     page.encode_descriptor(name, help, None, MetricType::Gauge)
 }
 
-fn sample<const N: usize>(family: &mut MetricEncoder, labels: [(&str, &str); N], value: i64) -> fmt::Result {
-    family.encode_family(&labels)?.encode_gauge(&value)
+/// In this format a counter's family has its samples' name, so they are written as a gauge's are, with no suffix added.
+fn counter<'a>(page: &'a mut DescriptorEncoder, name: &'a str, help: &str) -> Result<MetricEncoder<'a>, fmt::Error> {
+    page.encode_descriptor(name, help, None, MetricType::Counter)
 }
 
-fn encode_count(series: &mut MetricEncoder, count: u64) -> fmt::Result {
-    series.encode_counter::<prometheus_client::encoding::NoLabelSet, _, u64>(&count, None)
+fn sample<const N: usize>(family: &mut MetricEncoder, labels: [(&str, &str); N], value: i64) -> fmt::Result {
+    family.encode_family(&labels)?.encode_gauge(&value)
 }

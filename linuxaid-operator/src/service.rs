@@ -130,9 +130,11 @@ impl Service {
                 Err(ReconcileError::Cluster(error)) => {
                     match error {
                         ClusterError::Conflict(_) => tracing::debug!("{error}"),
-                        ClusterError::Failed(_) => tracing::warn!("{error}; trying again in {retry:?}"),
+                        ClusterError::Failed(_) => {
+                            tracing::warn!("{error}; trying again in {retry:?}");
+                            metrics.record_error();
+                        }
                     }
-                    metrics.record_error();
                     None
                 }
             };

@@ -22,6 +22,8 @@ const COUNTS_EVERY: SignedDuration = SignedDuration::from_secs(1);
 /// What keeps the operator from repeating itself too fast. Losing it does no harm.
 #[derive(Default)]
 pub(super) struct Pacing {
+    /// Since the last pass that told of them.
+    pub failed_calls: u32,
     /// By the name of a node or another object.
     resting_until: BTreeMap<String, Timestamp>,
     counts_due_at: BTreeMap<String, Timestamp>,
@@ -37,6 +39,7 @@ impl Pacing {
             REST_AFTER_CONFLICT
         } else {
             tracing::warn!("{error}");
+            self.failed_calls += 1;
             REST_AFTER_FAILURE
         };
         self.resting_until.insert(name.to_owned(), later(now, rest));
@@ -65,7 +68,7 @@ impl Operator {
         now: Timestamp,
     ) -> Pass {
         let Agenda { results, pools, withdrawals, mut launches, reports, wake_at } = agenda;
-        let mut pass = Pass { wake_at, finished: Vec::new(), git_errors: 0 };
+        let mut pass = Pass { wake_at, finished: Vec::new(), git_errors: 0, failed_calls: 0 };
         let mut has_acted = !(results.is_empty() && withdrawals.is_empty() && reports.is_empty());
 
         if are_pods_fresh {

@@ -40,5 +40,5 @@ async fn ready(State(endpoints): State<Arc<Endpoints>>) -> impl IntoResponse {
 }
 
 async fn metrics(State(endpoints): State<Arc<Endpoints>>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], endpoints.metrics.render())
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], endpoints.metrics.render())
 }

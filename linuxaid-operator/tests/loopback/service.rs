@@ -73,6 +73,7 @@ fn the_metrics_pass_promtool_feed_every_query_and_follow_the_live_nodes() -> Res
         let summary = &mut run.outcome.summary;
         summary.certificate_expires_at = "2030-01-01T00:00:00Z".parse().ok();
         summary.access = Some(AccessSummary { revoked_keys: 1, abandoned_accounts: 2, ..Default::default() });
+        run.outcome.access = Some(Default::default());
         if briefing.node == node_name(1) {
             run.outcome = Problem::new(Reason::CompileError, "a \"quote\"\nand a line").into();
         }
