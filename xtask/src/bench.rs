@@ -1,11 +1,18 @@
 //! The benchmarks.
 
+mod commands;
+mod contained;
+mod drift;
+mod fleet;
 mod run;
+mod table;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Subcommand;
+
+use crate::workspace;
 
 /// What to measure.
 #[derive(Subcommand)]
@@ -22,6 +29,10 @@ pub enum Bench {
         #[arg(long, default_value_t = 5)]
         rounds: usize,
     },
+    /// The operator under its memory limit, and the plugin, on a real API server with made-up Nodes
+    Fleet(fleet::Fleet),
+    /// The core's merge and planner as a library
+    Library,
 }
 
 impl Bench {
@@ -30,6 +41,11 @@ impl Bench {
         match self {
             Self::Run { control_repo, reference, rounds } => {
                 run::run(control_repo.as_deref().zip(reference.as_deref()), rounds)
+            }
+            Self::Fleet(fleet) => fleet.run(),
+            Self::Library => {
+                let sh = workspace::shell()?;
+                Ok(workspace::cargo(&sh).args(["bench", "--package=linuxaid-core", "--bench=library"]).run()?)
             }
         }
     }
