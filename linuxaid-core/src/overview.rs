@@ -9,7 +9,8 @@ use crate::{
     hash::ShortHash,
     observed::Pool,
     outcome::Findings,
-    status::{ConditionKind, NodeDetails, NodeRow, NodeStatus, RunRecord, State, Truth},
+    reason::{Class, Reason},
+    status::{Condition, ConditionKind, NodeDetails, NodeRow, NodeStatus, RunRecord, State, Truth},
 };
 
 #[cfg(test)]
@@ -74,6 +75,12 @@ pub enum Doubt {
     /// This pool's ref could not be resolved, for this reason.
     #[error("The ref of pool {0} could not be checked, so its code may be out of date: {1}")]
     RefUnchecked(String, String),
+    /// This pool's ref cannot be used until somebody acts, for this reason.
+    #[error("The ref of pool {0} cannot be used: {1}")]
+    RefUnusable(String, String),
+    /// This pool has nodes whose reports may still be about an earlier revision.
+    #[error("Not every node of pool {0} has looked at the current revision yet.")]
+    Unplanned(String),
     /// This pool counts more nodes than have a report.
     #[error("Some nodes of pool {0} have no report yet.")]
     ReportsMissing(String),
@@ -115,17 +122,19 @@ impl ReleaseState {
             doubts.push(Doubt::NoPools);
         }
         for (name, pool) in self.pools.iter().filter(|(name, _)| only.is_none_or(|only| only == *name)) {
-            let failure = |kind| {
-                let failed = pool.status.condition(kind).filter(|condition| condition.status == Truth::False);
-                failed.map(|condition| condition.message.clone())
-            };
-            match failure(ConditionKind::SettingsValid).map(Doubt::SettingsRejected) {
-                Some(rejected) if doubts.contains(&rejected) => {}
-                Some(rejected) => doubts.push(rejected),
-                None if pool.status.settings_hash == Some(self.settings_hash) => {}
-                None => doubts.push(Doubt::SettingsUnseen(name.clone())),
+            // A verdict on earlier values says nothing about the newest, which may fix just that.
+            if pool.status.settings_hash != Some(self.settings_hash) {
+                doubts.push(Doubt::SettingsUnseen(name.clone()));
+                continue;
             }
-            doubts.extend(failure(ConditionKind::RefResolved).map(|why| Doubt::RefUnchecked(name.clone(), why)));
+            let rejection = unmet(pool, ConditionKind::SettingsValid);
+            let rejection = rejection.map(|condition| Doubt::SettingsRejected(condition.message.clone()));
+            doubts.extend(rejection.filter(|rejection| !doubts.contains(rejection)));
+            doubts.extend(unmet(pool, ConditionKind::RefResolved).map(|condition| {
+                let is_lasting = reason_of(condition).is_some_and(|reason| reason.class() == Class::Lasting);
+                let doubt = if is_lasting { Doubt::RefUnusable } else { Doubt::RefUnchecked };
+                doubt(name.clone(), condition.message.clone())
+            }));
         }
         doubts
     }
@@ -182,7 +191,7 @@ impl Report {
 impl Doubt {
     /// Whether it may go away without anybody's help. An operator is also down while it is being replaced.
     pub fn passes(&self) -> bool {
-        !matches!(self, Self::SettingsRejected(_))
+        !matches!(self, Self::SettingsRejected(_) | Self::RefUnusable(..))
     }
 }
 
@@ -190,6 +199,14 @@ impl From<Doubt> for String {
     fn from(doubt: Doubt) -> Self {
         doubt.to_string()
     }
+}
+
+/// Whether no run can start in a pool until somebody acts, and none is under way.
+pub fn is_blocked(pool: &Pool) -> bool {
+    let blocks = |reason: Reason| {
+        reason == Reason::SecretMissing || (reason.class() == Class::Lasting && pool.status.revision.is_none())
+    };
+    pool.status.counts.running == 0 && unmet(pool, ConditionKind::Ready).and_then(reason_of).is_some_and(blocks)
 }
 
 /// Groups nodes by a key, the largest group first, and each by name.
@@ -217,4 +234,12 @@ pub(crate) fn speakers<'a>(members: &[&'a NodeRow]) -> impl Iterator<Item = &'a 
 
 pub(crate) fn names(nodes: &[&NodeRow]) -> Vec<String> {
     nodes.iter().map(|node| node.name.clone()).collect()
+}
+
+fn unmet(pool: &Pool, kind: ConditionKind) -> Option<&Condition> {
+    pool.status.condition(kind).filter(|condition| condition.status == Truth::False)
+}
+
+fn reason_of(condition: &Condition) -> Option<Reason> {
+    Reason::ALL.iter().copied().find(|reason| reason.to_string() == condition.reason)
 }

@@ -7,9 +7,9 @@ use serde::Serialize;
 use crate::{
     hash::ShortHash,
     outcome::Change,
-    overview::{Doubt, Overview, Report, Reports, group_by, names, speakers},
+    overview::{Doubt, Overview, Report, Reports, group_by, is_blocked, names, speakers},
     reason::{Problem, Reason},
-    status::{NodeRow, PlanEntry, State},
+    status::{ConditionKind, NodeRow, PlanEntry, State},
 };
 
 #[cfg(test)]
@@ -42,6 +42,9 @@ pub struct Plan {
     pub skipped: usize,
     /// Hiera keys that Puppet never looked up, each with a node that said so.
     pub unused_keys: BTreeMap<String, String>,
+    /// Whether waiting would add nothing.
+    #[serde(skip)]
+    pub is_settled: bool,
 }
 
 /// What a plan, or a set of runs, comes to.
@@ -109,7 +112,13 @@ impl Plan {
         let failed: Vec<_> = with_entry(overview, PlanEntry::Failed).collect();
         let unknown: Vec<_> = with_entry(overview, PlanEntry::Unknown).collect();
         let (unreachable, waiting): (Vec<_>, Vec<_>) = unknown.iter().partition(|node| is_unreachable(node));
-        let verdict = if !overview.doubts.is_empty() || !failed.is_empty() || !unknown.is_empty() {
+        let is_whole = failed.is_empty() && unknown.is_empty();
+        let mut doubts = overview.doubts.clone();
+        // The operator may write a pool's new revision before the last of its reports.
+        let unplanned = overview.pools.iter().filter(|(_, pool)| is_whole && pool.status.counts.unplanned > 0);
+        doubts.extend(unplanned.map(|(name, _)| Doubt::Unplanned(name.clone())));
+        let is_settled = is_settled(overview, &doubts, &waiting);
+        let verdict = if !doubts.is_empty() || !is_whole {
             Verdict::Incomplete
         } else if groups.is_empty() {
             Verdict::NoChanges
@@ -118,7 +127,7 @@ impl Plan {
         };
         Self {
             verdict,
-            doubts: overview.doubts.clone(),
+            doubts,
             groups,
             failed: names(&failed),
             failures: failures(&failed, reports),
@@ -127,13 +136,8 @@ impl Plan {
             unchanged: with_entry(overview, PlanEntry::Unchanged).count(),
             skipped: with_entry(overview, PlanEntry::Skipped).count(),
             unused_keys: unused_keys(reports),
+            is_settled,
         }
-    }
-
-    /// Whether waiting would add nothing.
-    pub fn is_settled(&self) -> bool {
-        let is_stuck = self.doubts.iter().any(|doubt| !doubt.passes());
-        is_stuck || (self.doubts.is_empty() && self.waiting.is_empty())
     }
 
     /// How many nodes have pending changes.
@@ -173,6 +177,15 @@ impl Group {
             changes,
         }
     }
+}
+
+fn is_settled(overview: &Overview, doubts: &[Doubt], waiting: &[&NodeRow]) -> bool {
+    let stands_still = |pool: &str| {
+        overview.pools.get(pool).is_some_and(|pool| pool.status.is(ConditionKind::Halted) || is_blocked(pool))
+    };
+    let stays = |doubt: &Doubt| matches!(doubt, Doubt::Unplanned(pool) if stands_still(pool));
+    doubts.iter().any(|doubt| !doubt.passes())
+        || (doubts.iter().all(stays) && waiting.iter().all(|node| stands_still(&node.pool)))
 }
 
 /// Equal changes may differ in their diffs, which name temporary files.

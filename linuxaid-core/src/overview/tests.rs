@@ -37,7 +37,11 @@ pub(crate) fn record(result: Summary) -> Option<Box<RunRecord>> {
 }
 
 pub(crate) fn set(release: &mut ReleaseState, pool: &str, kind: ConditionKind, status: Truth) {
-    let (reason, message) = (String::new(), "why".to_owned());
+    set_for(release, pool, kind, status, "");
+}
+
+pub(crate) fn set_for(release: &mut ReleaseState, pool: &str, kind: ConditionKind, status: Truth, reason: &str) {
+    let (reason, message) = (reason.to_owned(), "why".to_owned());
     let condition = Condition { kind, status, reason, message, last_transition_time: NOW };
     release.pools.get_mut(pool).unwrap().status.conditions.push(condition);
 }
@@ -104,4 +108,12 @@ fn nodes_are_filtered_and_come_worst_first() {
     }
     let unknown = chosen(Filter { pool: Some("gpus".into()), ..all() }).unwrap_err();
     assert_eq!(unknown.to_string(), r#"there is no pool "gpus"; the pools are: default, gpu"#);
+}
+
+#[test]
+fn a_rejection_of_earlier_values_is_not_held_against_newer_ones() {
+    let mut release = release(&["a"]);
+    set(&mut release, "a", ConditionKind::SettingsValid, Truth::False);
+    release.settings_hash = ShortHash::of_bytes("fixed");
+    assert_eq!(release.doubts(None, NOW), [Doubt::SettingsUnseen("a".into())]);
 }

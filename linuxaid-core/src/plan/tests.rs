@@ -1,7 +1,9 @@
 use super::*;
 use crate::{
     outcome::{Findings, Summary},
-    overview::tests::{overview, record, row},
+    overview::Filter,
+    overview::tests::{NOW, overview, record, release, row, set_for},
+    status::Truth,
 };
 
 fn planned(name: &str, plan: PlanEntry) -> NodeRow {
@@ -39,12 +41,12 @@ fn only_a_whole_and_current_answer_counts() {
         (stale, Verdict::Incomplete, true),
     ] {
         let plan = Plan::new(&overview(vec![planned("a", PlanEntry::Unchanged), other.clone()]), &Reports::new());
-        assert_eq!((plan.verdict, plan.is_settled()), (verdict, settled), "{other:?}");
+        assert_eq!((plan.verdict, plan.is_settled), (verdict, settled), "{other:?}");
     }
     for (doubt, settled) in [(Doubt::OperatorDown, false), (Doubt::SettingsRejected(String::new()), true)] {
         let overview = Overview { doubts: vec![doubt], ..overview(vec![planned("a", PlanEntry::Unchanged)]) };
         let plan = Plan::new(&overview, &Reports::new());
-        assert_eq!((plan.verdict, plan.is_settled()), (Verdict::Incomplete, settled));
+        assert_eq!((plan.verdict, plan.is_settled), (Verdict::Incomplete, settled));
     }
 }
 
@@ -94,4 +96,30 @@ fn a_preview_wins_over_the_enforced_run() {
     let plan = Plan::new(&overview, &[("a".into(), failed.clone()), ("b".into(), failed)].into());
     assert_eq!(plan.failures, [Failure { problem, nodes: vec!["a".into(), "b".into()] }]);
     assert_eq!(plan.unused_keys, [("userz".into(), "a".into())].into());
+}
+
+#[test]
+fn reports_that_lag_behind_their_pool_are_no_answer() {
+    let mut overview = overview(vec![planned("a", PlanEntry::Unchanged)]);
+    overview.pools.get_mut("default").unwrap().status.counts.unplanned = 1;
+    let plan = Plan::new(&overview, &Reports::new());
+    assert_eq!((plan.verdict, plan.is_settled), (Verdict::Incomplete, false));
+    assert_eq!(plan.doubts, [Doubt::Unplanned("default".into())]);
+}
+
+#[test]
+fn nobody_waits_for_an_answer_that_needs_a_person() {
+    for (kind, truth, reason, settled) in [
+        (ConditionKind::Halted, Truth::True, "Regression", true),
+        (ConditionKind::Ready, Truth::False, "SecretMissing", true),
+        (ConditionKind::RefResolved, Truth::False, "RefNotFound", true),
+        (ConditionKind::RefResolved, Truth::False, "GitError", false),
+        (ConditionKind::Ready, Truth::False, "AwaitingApproval", false),
+    ] {
+        let mut release = release(&["default"]);
+        set_for(&mut release, "default", kind, truth, reason);
+        let overview = Overview::new(release, vec![row("a")], &Filter::default(), NOW).unwrap();
+        let plan = Plan::new(&overview, &Reports::new());
+        assert_eq!((plan.verdict, plan.is_settled), (Verdict::Incomplete, settled), "{reason}");
+    }
 }

@@ -81,7 +81,7 @@ pub async fn plan(State(release): State<Arc<Release>>, Query(form): Query<Form>)
     respond(&release, async {
         let overview = release.overview(&Filter { pool: filled(&form.pool), ..Filter::default() }).await?;
         let plan = release.plan(&overview, GROUPS_LISTED).await?;
-        let frame = Frame { namespace: &release.namespace, title: "Plan", doubts: &overview.doubts };
+        let frame = Frame { namespace: &release.namespace, title: "Plan", doubts: &plan.doubts };
         Ok(render(&PlanPage { frame, overview: &overview, plan: &plan }))
     })
     .await

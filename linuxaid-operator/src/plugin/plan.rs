@@ -38,7 +38,7 @@ pub async fn show(release: &Release, arguments: &arguments::Plan) -> Result<Verd
         loop {
             let plan = Plan::new(&overview, &BTreeMap::new());
             progress.set(overview.nodes.len() - plan.waiting.len(), overview.nodes.len(), plan.doubts.first());
-            if plan.is_settled() {
+            if plan.is_settled {
                 break;
             }
             let Some(newer) = progress.poll(|| release.overview(&filter)).await? else { break };
@@ -104,7 +104,7 @@ fn draw_gaps(screen: &mut Screen, plan: &Plan, names: usize) {
         screen.item(mark, &failure.problem);
     }
     heading(screen, WARNING, "unreachable", &plan.unreachable);
-    heading(screen, WARNING, "still to answer (--wait waits)", &plan.waiting);
+    heading(screen, WARNING, "still to answer", &plan.waiting);
 }
 
 fn draw_ending(screen: &mut Screen, data: &Data, overview: &Overview, names: usize) {
@@ -123,6 +123,9 @@ fn draw_ending(screen: &mut Screen, data: &Data, overview: &Overview, names: usi
     screen.alarms(others.filter_map(|(name, pool)| Alarm::hold(name, pool)));
     let (tone, summary) = wording::plan_summary(data.plan);
     screen.line([toned(tone, summary)]);
+    if !data.plan.is_settled {
+        screen.line([styled(DIM, "With --wait, this command waits for the rest.")]);
+    }
     for command in overview.pools.iter().filter_map(|(name, pool)| wording::approval(name, pool)) {
         screen.line([plain("To enforce it: "), styled(BOLD, command)]);
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use linuxaid_core::{
-    overview::{Doubt, Overview, Report},
+    overview::{Doubt, Overview, Report, is_blocked},
     plan::Verdict,
     status::{NodeRow, RunRequest, State},
     steering,
@@ -69,13 +69,17 @@ async fn wait<'a>(
     let (nodes, mut doubts) = (&overview.nodes, overview.doubts.clone());
     let mut sizes = BTreeMap::<_, usize>::new();
     nodes.iter().for_each(|node| *sizes.entry(node.pool.as_str()).or_default() += 1);
+    let only_pool = sizes.keys().next().copied().filter(|_| sizes.len() == 1);
     let mut accepted = BTreeMap::new();
     progress.set(0, nodes.len(), doubts.first());
     while let Some(state) = progress.poll(|| release.state()).await? {
-        doubts = state.doubts(None, Timestamp::now());
+        doubts = state.doubts(only_pool, Timestamp::now());
         let mut remaining = 0;
         for (name, pool) in state.pools.iter().filter(|(_, pool)| pool.spec.runs.contains_key(request)) {
             let seen = pool.status.runs.get(request);
+            if seen.is_some() && is_blocked(pool) {
+                continue;
+            }
             accepted.extend(seen.map(|seen| (name.clone(), seen.accepted_at)));
             remaining += seen.map_or(sizes.get(name.as_str()).copied().unwrap_or(0), |seen| seen.remaining as usize);
         }

@@ -84,8 +84,9 @@ impl<'a> Phase<'a> {
             (None, Some(progress)) => {
                 let tone = match progress.reason.as_str() {
                     "Complete" => Tone::Good,
-                    "AwaitingApproval" | "Paused" | "WindowClosed" => Tone::Warning,
-                    _ => Tone::Busy,
+                    "AwaitingApproval" | "Paused" | "WindowClosed" | "NoCanary" => Tone::Warning,
+                    "RollingOut" | "Soaking" | "ResolvingRef" | "NoRevision" => Tone::Busy,
+                    _ => Tone::Bad,
                 };
                 Self { tone, name: &progress.reason, message: &progress.message }
             }
