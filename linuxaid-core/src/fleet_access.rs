@@ -10,6 +10,7 @@ use crate::{
     names::Fingerprint,
     overview::{Doubt, Overview, Reports, group_by, speakers},
     reason::Reason,
+    ssh_key,
     status::{NodeRow, State},
 };
 
@@ -70,13 +71,13 @@ pub struct Query {
 /// How a person names a key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum KeyQuery {
-    /// Exactly this key.
-    Exact(Fingerprint),
+    /// Any of exactly these keys.
+    Exact(BTreeSet<Fingerprint>),
     /// Any key with this text in its comment or fingerprint, in any case.
     Text(String),
 }
 
-/// Text that starts like a public key but is none. Searching for it would wrongly find nothing.
+/// Text that is meant as a key but names none. Searching for it would wrongly find nothing.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("this is not a whole SSH public key; give the full line, its SHA256: fingerprint, or a part of its comment")]
 pub struct InvalidKey;
@@ -143,7 +144,7 @@ impl Query {
 impl KeyQuery {
     fn matches(&self, key: &AuthorizedKey) -> bool {
         match self {
-            Self::Exact(fingerprint) => key.fingerprint == *fingerprint,
+            Self::Exact(fingerprints) => fingerprints.contains(&key.fingerprint),
             Self::Text(text) => {
                 [key.comment.as_str(), key.fingerprint.as_str()].iter().any(|part| part.to_lowercase().contains(text))
             }
@@ -156,13 +157,15 @@ impl std::str::FromStr for KeyQuery {
 
     fn from_str(text: &str) -> Result<Self, InvalidKey> {
         let text = text.trim();
-        // `ssh-keygen -l` prints the fingerprint between the key's size and its comment.
-        let printed = text.split_whitespace().find_map(|word| word.parse().ok());
-        match printed.or_else(|| crate::ssh_key::fingerprint_of(text).ok()) {
-            Some(fingerprint) => Ok(Self::Exact(fingerprint)),
-            // Every encoded public key starts with the length of its type's name.
-            None if text.split_whitespace().any(|word| word.starts_with("AAAA")) => Err(InvalidKey),
-            None => Ok(Self::Text(text.to_lowercase())),
+        let keys: BTreeSet<_> = ssh_key::find_all(text).chain(ssh_key::fingerprint_of(text)).collect();
+        // Every encoded public key starts with the length of its type's name.
+        let is_key = |word: &str| word.starts_with("AAAA") || word.starts_with("MD5:");
+        if !keys.is_empty() {
+            Ok(Self::Exact(keys))
+        } else if text.is_empty() || text.split_whitespace().any(is_key) {
+            Err(InvalidKey)
+        } else {
+            Ok(Self::Text(text.to_lowercase()))
         }
     }
 }

@@ -31,12 +31,14 @@ pub struct ReleaseState {
 }
 
 /// The chosen pools and nodes of a release.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Overview {
     /// Why what follows may not be current.
     pub doubts: Vec<Doubt>,
     /// The pools, by name.
     pub pools: BTreeMap<String, Pool>,
+    /// The names of all pools, chosen or not.
+    pub pool_names: Vec<String>,
     /// The nodes, worst first.
     pub nodes: Vec<NodeRow>,
 }
@@ -154,6 +156,7 @@ impl Overview {
         now: Timestamp,
     ) -> Result<Self, UnknownPool> {
         let mut doubts = release.doubts(filter.pool.as_deref(), now);
+        let pool_names = release.pools.keys().cloned().collect();
         if let Some(only) = &filter.pool {
             release.pool(only)?;
             release.pools.retain(|name, _| name == only);
@@ -165,7 +168,13 @@ impl Overview {
         }
         nodes.retain(|node| filter.admits(node));
         nodes.sort_by(|left, right| (left.state, &left.name).cmp(&(right.state, &right.name)));
-        Ok(Self { doubts, pools: release.pools, nodes })
+        Ok(Self { doubts, pools: release.pools, pool_names, nodes })
+    }
+
+    /// The failed and stale nodes that a filter admits, grouped by reason, the largest group first.
+    pub fn troubles(&self, filter: &Filter) -> Vec<Vec<&NodeRow>> {
+        let troubled = self.nodes.iter().filter(|node| node.state <= State::Stale && filter.admits(node));
+        group_by(troubled, |node| Some((node.state, node.reason))).into_iter().map(|(_, nodes)| nodes).collect()
     }
 }
 

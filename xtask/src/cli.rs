@@ -7,7 +7,7 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::bench::Bench;
 use crate::cluster::{self, Cluster, Source};
-use crate::{checks, codegen, demo, e2e, image};
+use crate::{checks, codegen, demo, e2e, image, showcase};
 
 /// Builds, tests and benchmarks linuxaid-agents.
 #[derive(Parser)]
@@ -57,6 +57,8 @@ pub enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Time the plugin and take pictures of its dashboard, on a made-up fleet
+    Showcase(showcase::Showcase),
     #[command(hide = true)]
     ServeGit { root: PathBuf },
 }
@@ -109,6 +111,7 @@ impl Task {
             }
             Self::Bench(bench) => bench.run(),
             Self::Codegen { check } => codegen::run(check),
+            Self::Showcase(showcase) => showcase.run(),
             Self::ServeGit { root } => cluster::git_server::serve(root),
         }
     }

@@ -12,6 +12,7 @@ pub mod image;
 pub mod loopback;
 pub mod prerequisites;
 pub mod process;
+pub mod showcase;
 pub mod tally;
 pub mod tools;
 pub mod workspace;

@@ -56,11 +56,23 @@ fn a_login_is_listed_once_with_all_its_nodes() {
 #[test]
 fn a_key_is_found_however_a_person_names_it() {
     let printed = format!("256 {FINGERPRINT} other (ED25519)");
-    for text in [KEY, &format!("{KEY} other\r\n"), FINGERPRINT, &printed, &FINGERPRINT[..15], "alice@"] {
+    let file = format!("\u{feff}# keys\r\n{KEY} other\r\n\r\n");
+    for text in [
+        KEY,
+        &file,
+        &format!("{FINGERPRINT}="),
+        &format!("{KEY} other\r\n"),
+        FINGERPRINT,
+        &printed,
+        &FINGERPRINT[..15],
+        "alice@",
+    ] {
         let query = Query { user: None, key: Some(text.parse().unwrap()) };
         assert_eq!(logins(&fleet(&query)), ["alice key abcd", "bob key d"], "{text}");
     }
-    assert_eq!(KEY[..40].parse::<KeyQuery>(), Err(InvalidKey));
+    for text in [&KEY[..40], "MD5:0a:1b", " "] {
+        assert_eq!(text.parse::<KeyQuery>(), Err(InvalidKey));
+    }
     assert_eq!(logins(&fleet(&Query { user: Some("bob".into()), key: None })), ["bob password d", "bob key d"]);
 }
 

@@ -81,6 +81,13 @@ pub struct NodeRow {
     pub abandoned_accounts: u32,
 }
 
+impl NodeRow {
+    /// Whether the node is in sync, but with an earlier revision than its pool's.
+    pub fn is_behind(&self) -> bool {
+        self.state == State::InSync && self.plan != PlanEntry::Unchanged
+    }
+}
+
 const fn column(name: &'static str, kind: &'static str, json_path: &'static str, wide: bool) -> Column {
     Column { name, kind, json_path, wide }
 }

@@ -9,7 +9,6 @@ use askama::Template;
 use axum::{extract, response::Response};
 use jiff::Timestamp;
 use linuxaid_core::{
-    observed::Pool,
     overview::{Filter, Overview},
     status::{NodeRow, State},
 };
@@ -23,6 +22,8 @@ use crate::plugin::{
 
 /// How many nodes the table lists; the map has all.
 const LISTED: usize = 50;
+/// How many kinds of trouble are named above the map.
+const TROUBLES: usize = 5;
 
 /// The filters.
 #[derive(Default, Deserialize)]
@@ -49,14 +50,15 @@ pub async fn page(
     extract::Query(form): extract::Query<Form>,
 ) -> Response {
     respond(&release, async {
-        let overview = release.overview(&Filter::default()).await?;
+        let overview = release.overview(&Filter { pool: filled(&form.pool), ..Filter::default() }).await?;
         let filter = Filter {
-            pool: filled(&form.pool),
+            pool: None,
             zone: filled(&form.zone),
             state: wording::parse_state(&form.state).ok(),
             search: filled(&form.search),
             names: None,
         };
+
         let frame = Frame { namespace: &release.namespace, title: "Fleet", doubts: &overview.doubts };
         Ok(render(&FleetPage { frame, form: &form, filter: &filter, overview: &overview, now: Timestamp::now() }))
     })
@@ -72,10 +74,6 @@ impl FleetPage<'_> {
         })
     }
 
-    fn pools(&self) -> impl Iterator<Item = (&String, &Pool)> {
-        self.overview.pools.iter().filter(|(name, _)| self.filter.pool.as_ref().is_none_or(|only| only == *name))
-    }
-
     fn zones(&self) -> BTreeSet<&str> {
         self.overview.nodes.iter().map(|node| node.zone.as_str()).filter(|zone| !zone.is_empty()).collect()
     }
@@ -86,6 +84,9 @@ impl FleetPage<'_> {
         for node in self.overview.nodes.iter().filter(|node| node.pool == pool) {
             zones.entry(node.zone.as_str()).or_default().push(node);
         }
+        zones
+            .values_mut()
+            .for_each(|nodes| nodes.sort_by_key(|node| (node.state, !node.running && node.is_behind(), node.running)));
         zones
     }
 

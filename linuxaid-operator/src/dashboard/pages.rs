@@ -1,6 +1,9 @@
 //! The frame of every page, and the pages for the plan, for access and for one node.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use askama::Template;
 use axum::{
@@ -48,8 +51,10 @@ pub struct Form {
 #[template(path = "plan.html")]
 struct PlanPage<'a> {
     frame: Frame<'a>,
+    form: &'a Form,
     overview: &'a Overview,
     plan: &'a Plan,
+    abandoned: BTreeMap<String, BTreeSet<String>>,
 }
 
 #[derive(Template)]
@@ -57,6 +62,7 @@ struct PlanPage<'a> {
 struct AccessPage<'a> {
     frame: Frame<'a>,
     form: &'a Form,
+    overview: &'a Overview,
     access: Result<&'a FleetAccess, &'a InvalidKey>,
 }
 
@@ -82,7 +88,13 @@ pub async fn plan(State(release): State<Arc<Release>>, Query(form): Query<Form>)
         let overview = release.overview(&Filter { pool: filled(&form.pool), ..Filter::default() }).await?;
         let plan = release.plan(&overview, GROUPS_LISTED).await?;
         let frame = Frame { namespace: &release.namespace, title: "Plan", doubts: &plan.doubts };
-        Ok(render(&PlanPage { frame, overview: &overview, plan: &plan }))
+        Ok(render(&PlanPage {
+            frame,
+            form: &form,
+            overview: &overview,
+            plan: &plan,
+            abandoned: release.abandoned(&overview).await?,
+        }))
     })
     .await
 }
@@ -95,7 +107,7 @@ pub async fn access(State(release): State<Arc<Release>>, Query(form): Query<Form
             Err(invalid) => Err(invalid),
         };
         let frame = Frame { namespace: &release.namespace, title: "Access", doubts: &overview.doubts };
-        Ok(render(&AccessPage { frame, form: &form, access: access.as_ref() }))
+        Ok(render(&AccessPage { frame, form: &form, overview: &overview, access: access.as_ref() }))
     })
     .await
 }

@@ -37,7 +37,10 @@ fn draw(screen: &mut Screen, access: &FleetAccess, wide: bool) {
     }
     screen.gap();
     if !access.abandoned().is_empty() {
-        screen.item(styled(BAD, "! "), format!("An account left the data. {}", wording::OFFBOARDING));
+        screen.item(
+            styled(BAD, "! "),
+            format!("An account left the data but can still log in.\n{}", wording::OFFBOARDING),
+        );
     }
     for (gap, nodes) in &access.gaps {
         screen.item(styled(WARNING, "? "), format!("{} from {}.", wording::gap(*gap), place(nodes)));

@@ -1,9 +1,12 @@
 //! The command line.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
-use jiff::SignedDuration;
+
 use linuxaid_core::{fleet_access::KeyQuery, hash::ShortHash, labels, status::State};
 
 use super::wording;
@@ -222,12 +225,16 @@ pub enum Format {
 }
 
 fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse::<SignedDuration>().ok().and_then(|duration| duration.try_into().ok());
-    duration.ok_or("give a duration with its unit, such as 90s or 1h30m")
+    let duration = linuxaid_core::duration::parse(text).ok().and_then(|duration| duration.try_into().ok());
+    duration.ok_or("give a duration with its unit, such as 90s")
 }
 
 fn parse_key(text: &str) -> Result<KeyQuery, String> {
-    if !text.ends_with(".pub") {
+    // A path that was taken for a part of a comment would wrongly find nothing.
+    let is_path = text.ends_with(".pub")
+        || text.starts_with(['/', '.', '~'])
+        || (text.contains(['.', '/']) && Path::new(text).is_file());
+    if !is_path {
         return text.parse::<KeyQuery>().map_err(|error| error.to_string());
     }
     let line = std::fs::read_to_string(text).map_err(|error| format!("cannot read the file: {error}"))?;

@@ -33,6 +33,8 @@ pub enum Error {
     NoRelease(String),
     #[error("there are releases in several namespaces; choose one with -n: {0}")]
     WhichRelease(String),
+    #[error("no Node matches {0:?}; see `kubectl get nodes --show-labels`")]
+    NoNodeMatches(String),
     #[error("cannot read the release's objects ({0}); use the plugin of the chart's version")]
     Unreadable(String),
     #[error(transparent)]

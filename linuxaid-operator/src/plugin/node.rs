@@ -55,9 +55,11 @@ pub fn draw(screen: &mut Screen, name: &str, report: &Report, now: Timestamp) {
     let Report { status, details } = report;
     let label = |text: &str| styled(DIM, format!("{text:<14}"));
     screen.line([label("Node"), styled(BOLD, name)]).line([label("State"), state(status.state)]);
-    if let Some(reason) = status.reason {
+    if status.reason.is_some() {
         screen.item(label("Reason"), wording::explanation(status.reason, &status.message));
-        screen.line([label(""), styled(DIM, reason.advice())]);
+    }
+    if let Some(advice) = wording::advice(status) {
+        screen.line([label(""), styled(DIM, advice)]);
     }
     for (name, value) in wording::facts(status, now) {
         screen.line([label(name), plain(value)]);

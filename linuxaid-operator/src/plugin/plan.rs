@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use linuxaid_core::{
-    fleet_access::Query,
     hash::ShortHash,
     overview::Overview,
     plan::{Group, Plan, Verdict},
@@ -47,11 +46,11 @@ pub async fn show(release: &Release, arguments: &arguments::Plan) -> Result<Verd
     }
     let (groups, names) = if format == Format::Text { (GROUPS_LISTED, 3) } else { (usize::MAX, usize::MAX) };
     let plan = release.plan(&overview, groups).await?;
-    overview.nodes.retain(|node| node.abandoned_accounts > 0);
+
     let data = Data {
         plan: &plan,
         revisions: overview.pools.iter().map(|(name, pool)| (name.as_str(), pool.status.revision)).collect(),
-        abandoned_accounts: release.access(&overview, &Query::default()).await?.abandoned(),
+        abandoned_accounts: release.abandoned(&overview).await?,
     };
     Screen::of(format, &data, |screen| {
         screen.doubts(&plan.doubts);
@@ -113,8 +112,7 @@ fn draw_ending(screen: &mut Screen, data: &Data, overview: &Overview, names: usi
         screen.item(styled(WARNING, "! "), format!("On {node}, {}", wording::unused_key(key)));
     }
     for (account, nodes) in &data.abandoned_accounts {
-        let nodes = some_of(nodes, nodes.len(), names);
-        screen.item(styled(WARNING, "! "), format!("Account {account} left the data but can still log in on {nodes}."));
+        screen.item(styled(WARNING, "! "), wording::abandoned(account, nodes, names));
     }
     if !data.abandoned_accounts.is_empty() {
         screen.line([styled(DIM, format!("  {}", wording::OFFBOARDING))]);

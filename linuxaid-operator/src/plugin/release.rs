@@ -1,6 +1,9 @@
 //! One release's objects, read and edited with the user's own credentials.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
@@ -90,8 +93,11 @@ impl Release {
     pub async fn filter(&self, nodes: &Nodes) -> Result<Filter, Error> {
         let mut filter = Filter { pool: nodes.pool.clone(), ..Filter::default() };
         if let Some(selector) = &nodes.selector {
-            let (api, selector) = (Api::<Node>::all(self.client.clone()), ListParams::default().labels(selector));
-            let matching = self.call(api.list_metadata(&selector)).await.map_err(Error::about_nodes)?;
+            let (api, labelled) = (Api::<Node>::all(self.client.clone()), ListParams::default().labels(selector));
+            let matching = self.call(api.list_metadata(&labelled)).await.map_err(Error::about_nodes)?;
+            if matching.items.is_empty() {
+                return Err(Error::NoNodeMatches(selector.clone()));
+            }
             filter.names = Some(matching.iter().map(ResourceExt::name_any).collect());
         }
         Ok(filter)
@@ -112,6 +118,13 @@ impl Release {
     /// Who can log in to the overview's nodes.
     pub async fn access(&self, overview: &Overview, query: &Query) -> Result<FleetAccess, Error> {
         Ok(FleetAccess::new(overview, &self.reports(&FleetAccess::reports_needed(&overview.nodes)).await?, query))
+    }
+
+    /// The accounts that left the data but can still log in to the overview's nodes, each with its nodes.
+    pub async fn abandoned(&self, overview: &Overview) -> Result<BTreeMap<String, BTreeSet<String>>, Error> {
+        let nodes = overview.nodes.iter().filter(|node| node.abandoned_accounts > 0).cloned().collect();
+        let affected = Overview { nodes, ..Overview::default() };
+        Ok(self.access(&affected, &Query::default()).await?.abandoned())
     }
 
     /// One node's whole report, and the state of its release.

@@ -20,6 +20,8 @@ use super::{
     wording::{self, Alarm, count},
 };
 
+const NO_RESULT: &str = "NoResult";
+
 /// Adds a request to each pool of the chosen nodes.
 pub async fn request(release: &Release, arguments: &Run) -> Result<Verdict, Error> {
     let mut filter = release.filter(&arguments.nodes).await?;
@@ -116,11 +118,16 @@ fn draw(screen: &mut Screen, answers: &[Answer]) {
         let status = &answer.report.status;
         vec![
             plain(answer.node),
-            answer.state.map_or_else(|| styled(BAD, "NoResult"), state),
+            answer.state.map_or_else(|| styled(BAD, NO_RESULT), state),
             optional(answer.state.and(status.mode).map(wording::mode)),
             optional(answer.state.and(status.changes)),
             plain(wording::explanation(status.reason, &status.message)),
         ]
     });
     screen.table(&["NODE", "RESULT", "MODE", "CHANGES", "MESSAGE"], rows);
+    let alike = answers.chunk_by(|one, next| one.state == next.state);
+    let totals = alike.map(|alike| {
+        format!("{} {}", alike.len(), alike[0].state.map_or(NO_RESULT.to_owned(), |state| state.to_string()))
+    });
+    screen.gap().line([plain(format!("{}: {}.", count(answers.len(), "node"), Vec::from_iter(totals).join(", ")))]);
 }

@@ -73,6 +73,9 @@ impl Screen {
             Format::Yaml => screen.data(serde_yaml::to_string(data).expect("output has string keys")),
             Format::Text | Format::Wide => draw(&mut screen),
         }
+        if screen.0.ends_with("\n\n") {
+            screen.0.pop();
+        }
         screen
     }
 
@@ -113,7 +116,7 @@ impl Screen {
     pub fn alarms(&mut self, alarms: impl IntoIterator<Item = Alarm>) -> &mut Self {
         self.gap();
         for alarm in alarms {
-            self.item(toned(alarm.tone, "! "), alarm.text);
+            self.item(toned(alarm.tone, "! "), format!("Pool {}: {}", alarm.pool, alarm.text));
             if let Some(command) = alarm.command {
                 self.line([plain("  "), styled(BOLD, command)]);
             }

@@ -1,6 +1,6 @@
 //! The words that the terminal and the dashboard share.
 
-use std::fmt::Display;
+use std::{collections::BTreeSet, fmt::Display};
 
 use jiff::Timestamp;
 use linuxaid_core::{
@@ -17,7 +17,8 @@ use linuxaid_core::{
 /// How many groups of a plan have their changes listed, unless all are asked for.
 pub const GROUPS_LISTED: usize = 30;
 /// How to lock out an account that left the data.
-pub const OFFBOARDING: &str = "Puppet leaves such an account as it was. Put its keys in revokedKeys, or put it back into the data with no keys, a past expiry and a nologin shell.";
+pub const OFFBOARDING: &str = "To lock it, put it back with ssh_authorized_keys: [], expiry: \"2000-01-01\" and \
+                               shell: /usr/sbin/nologin. If that cannot wait, put its keys in revokedKeys too.";
 
 /// How a piece of news should look.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +40,7 @@ pub struct Phase<'a> {
 /// Something about a pool that needs a person.
 pub struct Alarm {
     pub tone: Tone,
+    pub pool: String,
     pub text: String,
     /// The command that helps.
     pub command: Option<String>,
@@ -133,7 +135,7 @@ impl Alarm {
 
     fn new(pool: &str, tone: Tone, text: &str, command: Option<&str>) -> Self {
         let command = command.map(|command| format!("kubectl linuxaid {command} --pool {pool}"));
-        Self { tone, text: format!("Pool {pool}: {text}"), command }
+        Self { tone, pool: pool.to_owned(), text: text.to_owned(), command }
     }
 }
 
@@ -166,8 +168,11 @@ pub fn plan_summary(plan: &Plan) -> (Tone, String) {
         (plan.unchanged, "unchanged"),
         (plan.skipped, "skipped"),
     ];
-    let parts = parts.iter().filter(|(nodes, _)| *nodes > 0);
-    let parts: Vec<_> = parts.map(|(nodes, what)| format!("{} {what}", count(*nodes, "node"))).collect();
+    let parts = parts.into_iter().filter(|(nodes, _)| *nodes > 0).enumerate();
+    let part = |(index, (nodes, what))| {
+        if index == 0 { format!("{} {what}", count(nodes, "node")) } else { format!("{nodes} {what}") }
+    };
+    let parts: Vec<_> = parts.map(part).collect();
     let parts = if parts.is_empty() { "no node matches".to_owned() } else { parts.join(", ") };
     match plan.verdict {
         Verdict::NoChanges => (Tone::Good, format!("No changes: {parts}.")),
@@ -218,13 +223,26 @@ pub fn explanation(reason: Option<Reason>, message: &str) -> String {
     }
 }
 
+/// What to do about a node's state, unless its message says just that.
+pub fn advice(status: &NodeStatus) -> Option<&'static str> {
+    status.reason.map(Reason::advice).filter(|advice| *advice != status.message)
+}
+
 /// What a run's changes are.
 pub fn changes_heading(run: &RunRecord) -> String {
-    let (changes, revision) = (count(run.result.changes as usize, "change"), run.assignment.revision);
-    match run.assignment.mode {
-        _ if run.assignment.preview => format!("The preview of revision {revision} found {changes}"),
-        Mode::Report => format!("The last run found {changes}"),
-        Mode::Enforce => format!("The last run made {changes}"),
+    let RunRecord { assignment, result, .. } = run;
+    let subject = if assignment.preview {
+        format!("The preview of revision {}", assignment.revision)
+    } else {
+        "The last run".to_owned()
+    };
+    let verb = if assignment.mode == Mode::Enforce { "made" } else { "found" };
+    match (run.state(), result.changes as usize) {
+        (State::Skipped, _) => format!("{subject} was skipped"),
+        (State::Failed, 0) => format!("{subject} failed"),
+        (State::Failed, changes) => format!("{subject} {verb} {}, and failed", count(changes, "change")),
+        (_, 0) => format!("{subject} found nothing to change"),
+        (_, changes) => format!("{subject} {verb} {}", count(changes, "change")),
     }
 }
 
@@ -264,6 +282,10 @@ pub fn warnings(findings: &Findings) -> Vec<String> {
         .chain(findings.warnings.iter().cloned())
         .chain(omitted)
         .collect()
+}
+
+pub fn abandoned(account: &str, nodes: &BTreeSet<String>, most: usize) -> String {
+    format!("Account {account} left the data but can still log in on {}.", some_of(nodes, nodes.len(), most))
 }
 
 pub fn unused_key(key: &str) -> String {

@@ -58,7 +58,7 @@ impl Api {
         Ok(self.runtime.block_on(self.client.request_text(request(Method::GET, path, &Value::Null)?))?)
     }
 
-    pub(super) async fn call(&self, method: Method, path: &str, body: &Value) -> Result<Value> {
+    pub(crate) async fn call(&self, method: Method, path: &str, body: &Value) -> Result<Value> {
         let answer = self.client.request(request(method.clone(), path, body)?).await;
         answer.with_context(|| format!("{method} {path}"))
     }

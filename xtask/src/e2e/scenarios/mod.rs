@@ -7,6 +7,7 @@ mod main_job;
 mod nodes;
 mod obstacles;
 mod packaging;
+mod plugin;
 mod pools;
 mod results;
 mod secrets;
@@ -30,4 +31,5 @@ pub const TOPICS: &[&[Scenario]] = &[
     packaging::SCENARIOS,
     git::SCENARIOS,
     access::SCENARIOS,
+    plugin::SCENARIOS,
 ];

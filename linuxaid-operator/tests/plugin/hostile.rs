@@ -1,0 +1,57 @@
+//! Text from nodes stays text, in the terminal and in the page.
+
+use anyhow::Result;
+use linuxaid_core::{outcome::Findings, overview::Report};
+use xtask::showcase::{Browser, Sample};
+
+use crate::plugin;
+
+const MARKUP: &str = "\"'><img id=planted src=/icon.svg><script>window.ran=1</script>";
+const ESCAPES: &str = "\x1b]0;title\x07\x1b[2J\u{9b}31m\r\u{202e}\nNo changes: forged.";
+
+#[test]
+fn markup_and_escapes_are_harmless() -> Result<()> {
+    let (mut sample, text) = (Sample::small(), format!("{MARKUP}{ESCAPES}"));
+    for Report { status, details } in sample.reports.values_mut() {
+        let Findings { changes, unused_keys, warnings, .. } = &mut details.last_run;
+        changes.iter_mut().for_each(|change| change.diff = Some(String::new()));
+        unused_keys.push(String::new());
+        warnings.push(String::new());
+        details.access.iter_mut().for_each(|access| access.unknowns.push(String::new()));
+        let access = details.access.iter_mut().flat_map(|access| access.texts_mut());
+        let problem = status.last_run.iter_mut().flat_map(|run| &mut run.result.problem).map(|it| &mut it.message);
+        let others = [&mut status.message, &mut status.zone];
+        details.last_run.texts_mut().chain(access).chain(problem).chain(others).for_each(|part| part.clone_from(&text));
+    }
+    let plane = sample.stage()?;
+    let plugin = plugin(plane.kubeconfig());
+
+    for command in ["status", "status worker-1", "status worker-2", "plan", "access", "logs worker-2"] {
+        let formats: &[_] = if command.starts_with("logs") { &[""] } else { &["", " -o wide", " -o json", " -o yaml"] };
+        for format in formats {
+            let output = plugin.run(&format!("{command}{format}"))?.out;
+            assert!(output.contains("id=planted"), "{command}{format}:\n{output}");
+            assert!(!output.contains(['\x1b', '\x07', '\r', '\u{9b}', '\u{202e}']), "{command}{format}:\n{output:?}");
+            assert!(!output.contains("\nNo changes"), "{command}{format}:\n{output}");
+        }
+    }
+
+    let ((_server, address), mut browser) = (plugin.dashboard()?, Browser::start()?);
+    let asked: String = MARKUP.bytes().map(|byte| format!("%{byte:02x}")).collect();
+    let reflected =
+        [format!("/?search={asked}&zone={asked}"), format!("/access?user={asked}"), format!("/nodes/{asked}")];
+    for path in ["/", "/plan", "/access", "/nodes/worker-1", "/nodes/worker-2"]
+        .into_iter()
+        .chain(reflected.iter().map(String::as_str))
+    {
+        browser.open(&format!("http://{address}{path}"))?;
+        assert_eq!(
+            browser.evaluate("[document.getElementById('planted'), window.ran, document.scripts.length].join()")?,
+            ",,1"
+        );
+        let shown = browser.texts("main")?.concat();
+        assert!(shown.contains("<img id=planted") || path.starts_with("/access?"), "{path}: {shown}");
+        assert!(!shown.contains(['\x1b', '\u{202e}']), "{path}: {shown:?}");
+    }
+    Ok(())
+}
