@@ -1,8 +1,11 @@
 //! The scenarios, one file for each topic.
 
 mod access;
+mod agent;
+mod any_repo;
 mod git;
 mod hiera;
+mod host;
 mod main_job;
 mod nodes;
 mod obstacles;
@@ -29,6 +32,9 @@ pub const TOPICS: &[&[Scenario]] = &[
     hiera::SCENARIOS,
     upgrade::SCENARIOS,
     packaging::SCENARIOS,
+    host::SCENARIOS,
+    agent::SCENARIOS,
+    any_repo::SCENARIOS,
     git::SCENARIOS,
     access::SCENARIOS,
     plugin::SCENARIOS,
