@@ -1,4 +1,4 @@
-//! Installs `openvox-agent`, and nothing else, from a signed repository that the host's own settings never learn of.
+//! Installs `openvox-agent` from a signed repository that the host's own settings never learn of.
 
 mod recipe;
 
@@ -70,10 +70,16 @@ struct Installer<'a> {
 impl Installer<'_> {
     async fn install(&self, platform: &Platform) -> Result<(), Problem> {
         let host = self.run.node.host;
-        let recipe = Recipe { platform, overlay: &self.run.task.inputs.overlay };
+        let has_dnf = host.exists("/usr/bin/dnf").await?;
+        let recipe = Recipe { platform, overlay: &self.run.task.inputs.overlay, has_dnf };
         host.make_directory(WORKSPACE, 0o755).await?;
         let key = self.signing_key(&recipe).await?;
-        let plan = recipe.plan(key, host.exists("/usr/bin/dnf").await?);
+        if let Some(words) = recipe.install_tar()
+            && !(host.exists("/usr/bin/tar").await? || host.exists("/bin/tar").await?)
+        {
+            self.succeed(words).await?;
+        }
+        let plan = recipe.plan(key);
         for directory in &plan.directories {
             host.make_directory(directory, 0o755).await?;
         }

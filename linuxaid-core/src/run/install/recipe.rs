@@ -14,6 +14,7 @@ const COLLECTION: &str = "openvox8";
 pub(super) struct Recipe<'a> {
     pub platform: &'a Platform,
     pub overlay: &'a Overlay,
+    pub has_dnf: bool,
 }
 
 /// What to make, write and run, in that order.
@@ -38,15 +39,23 @@ impl Recipe<'_> {
         }
     }
 
-    pub fn plan(&self, key: HostFile, has_dnf: bool) -> Plan {
+    /// The agent requires tar, which minimal rpm systems lack and only their own repositories have.
+    pub fn install_tar(&self) -> Option<Vec<String>> {
+        match self.platform {
+            Platform::Apt(_) => None,
+            Platform::EnterpriseLinux(_) => Some(command(&self.dnf(), ["install", "tar"])),
+            Platform::Sles(_) => Some(command("zypper --non-interactive install --no-recommends", ["tar"])),
+        }
+    }
+
+    pub fn plan(&self, key: HostFile) -> Plan {
         match self.platform {
             Platform::Apt(suite) => self.apt(key, suite),
             Platform::EnterpriseLinux(major) => {
-                let manager = if has_dnf { "dnf" } else { "yum" };
                 let options = format!("--setopt=reposdir={WORKSPACE}/repos --setopt=cachedir={WORKSPACE}/cache");
                 // A plugin can add the host's other repositories.
                 let only_ours = format!("--disablerepo=* --enablerepo={COLLECTION}");
-                let install = format!("{manager} -y {options} --setopt=exit_on_lock=1 {only_ours} install");
+                let install = format!("{} {options} {only_ours} install", self.dnf());
                 let install = command(&install, [&self.package('-', "")]);
                 self.rpm(key, &format!("el/{major}"), "gpgcheck=1\nskip_if_unavailable=0", vec![install])
             }
@@ -104,6 +113,10 @@ impl Recipe<'_> {
             Some(version) => format!("{PACKAGE}{separator}{version}{any_release}"),
             None => PACKAGE.to_owned(),
         }
+    }
+
+    fn dnf(&self) -> String {
+        format!("{} -y --setopt=exit_on_lock=1", if self.has_dnf { "dnf" } else { "yum" })
     }
 
     fn repository(&self) -> &str {

@@ -24,7 +24,7 @@ fn without_agent(os_release: &str, failure: &'static str, seconds: u64) -> (Benc
     let host = FakeHost::default().with_programs(move |command, state| {
         if let Some(path) = command.words.iter().find(|word| word.ends_with("/download")) {
             state.files.insert(path.clone(), HostFile::public(KEY));
-        } else if command.words.iter().any(|word| word == "install") {
+        } else if command.words.iter().any(|word| word.starts_with("openvox-agent")) {
             if state.now < Timestamp::UNIX_EPOCH + Duration::from_secs(seconds) {
                 return Finished { exit: Exit::Code(100), output: failure.into() };
             }
@@ -61,6 +61,17 @@ fn each_system_gets_its_own_packages() {
         assert_eq!(install.environment["NEEDRESTART_SUSPEND"], "1");
         assert_eq!(disable.words.join(" "), "systemctl disable --now puppet.service");
         assert!(!host.files.keys().any(|path| path.starts_with("/var/cache")));
+    }
+}
+
+#[test]
+fn tar_is_installed_only_where_it_is_missing() {
+    for (has_tar, expected) in [(true, None), (false, Some("dnf -y --setopt=exit_on_lock=1 install tar"))] {
+        let (bench, _) = without_agent("ID=rocky\nVERSION_ID=9.6", "", 0);
+        let bench = if has_tar { bench.with_file("/usr/bin/tar", "") } else { bench };
+        bench.applies();
+        let lines: Vec<_> = bench.host.state().commands.iter().map(|command| command.words.join(" ")).collect();
+        assert_eq!(lines.iter().map(String::as_str).find(|line| line.ends_with(" tar")), expected);
     }
 }
 

@@ -53,10 +53,15 @@ fn expect_refusal(test: &Test, release: &Release) -> Result<Report> {
 
 fn is_installed_by_apt(test: &Test) -> Result<()> {
     publish(test, "deb")?;
-    let serve = "cd /srv; openssl req -x509 -newkey ed25519 -nodes -subj /CN=localhost -keyout tls.key -out tls.crt
-        systemd-run --quiet --working-directory repo \
-          openssl s_server -quiet -WWW -accept 127.0.0.1:8443 -cert /srv/tls.crt -key /srv/tls.key
-        cat tls.crt";
+    let serve = r#"cd /srv; openssl req -x509 -newkey ed25519 -nodes -subj /CN=localhost -keyout tls.key -out tls.crt
+        cp -R repo responses
+        for file in $(cd repo; find . -type f); do
+          printf 'HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %s\r\n\r\n' $(stat -c %s repo/$file) |
+            cat - repo/$file >responses/$file
+        done
+        systemd-run --quiet --working-directory responses \
+          openssl s_server -quiet -HTTP -accept 127.0.0.1:8443 -cert /srv/tls.crt -key /srv/tls.key
+        cat tls.crt"#;
     let authority = test.run_on(WORKER, serve)?;
     let inventory = || test.run_on(WORKER, "dpkg-query -W; find /etc/apt -type f");
     let before = inventory()?;

@@ -39,7 +39,9 @@ fn its_administrator_is_obeyed(test: &Test) -> Result<()> {
 
     test.note("the host's noop and splay are neither used nor overwritten");
     test.run_on(WORKER, &format!("sed -i /server/d {conf}"))?;
-    assert_eq!(release.run(WORKER)?.expect(State::InSync, None)?.changed(), ["File[/etc/role-kubeaid]"]);
+    release.request_run(WORKER)?;
+    let enforced = release.wait_for_report(WORKER, "a good run", |report| report.status.state == State::InSync)?;
+    assert_eq!(enforced.changed(), ["File[/etc/role-kubeaid]"]);
     assert_eq!(test.run_on(WORKER, &format!("cat {conf}"))?, settings);
     Ok(())
 }
@@ -50,6 +52,7 @@ fn hung_and_killed_runs_leave_nothing(test: &Test) -> Result<()> {
         "enforce": true,
         "nodeSelector": only_on(&[WORKER]),
         "agentJob": { "activeDeadlineSeconds": 25 },
+        "rollout": { "maxFailures": 1 },
         "hiera": { "fixture::execs": { "hang": { "command": hang, "creates": "/srv/calm" } } },
     }))?;
     let hanging = || test.eventually("the command to hang", || test.run_on(WORKER, "grep ' ' /srv/pids"));
@@ -106,11 +109,11 @@ fn a_full_disk_and_local_edits_do_no_harm(test: &Test) -> Result<()> {
     let edit = format!("echo 'fail(\"edited\")' | tee {CODE}/manifests/added.pp >>{CODE}/manifests/site.pp");
     test.run_on(WORKER, &format!("mount -o remount,size=16m /opt/obmondo; {edit}"))?;
     release.request_run(WORKER)?;
-    release.wait_for_report(WORKER, "recovery", |report| report.status.state == State::InSync)?;
+    release.wait_for_report(WORKER, "recovery", |report| tried(report) && report.status.state == State::InSync)?;
     assert_eq!(test.run_on(WORKER, "cat /etc/role-kubeaid")?, "second");
 
     test.note("a converged run writes none of our files");
-    release.wait_for_report(WORKER, "rest", |report| !report.status.running)?;
+    release.ready()?;
     test.run_on(WORKER, "touch /srv/before")?;
     release.run(WORKER)?.expect(State::InSync, None)?;
     let written = "find /opt/obmondo /etc/puppetlabs /etc/obmondo -type f -cnewer /srv/before -printf '%f\\n'";
