@@ -32,13 +32,13 @@ struct WithoutAgent<'a>(&'a Test<'a>);
 
 impl<'a> WithoutAgent<'a> {
     fn new(test: &'a Test<'a>) -> Result<Self> {
-        test.run_on(WORKER, "mv /usr/bin/puppet /usr/bin/puppet.hidden").map(|_| Self(test))
+        test.run_on(WORKER, "cp /usr/bin/puppet{,.hidden}; rm /usr/bin/puppet; test ! -e /usr/bin/puppet").map(|_| Self(test))
     }
 }
 
 impl Drop for WithoutAgent<'_> {
     fn drop(&mut self) {
-        if let Err(error) = self.0.run_on(WORKER, "mv /usr/bin/puppet.hidden /usr/bin/puppet") {
+        if let Err(error) = self.0.run_on(WORKER, "cp /usr/bin/puppet{.hidden,}; rm /usr/bin/puppet.hidden") {
             eprintln!("{error:#}");
         }
     }
