@@ -32,7 +32,8 @@ struct WithoutAgent<'a>(&'a Test<'a>);
 
 impl<'a> WithoutAgent<'a> {
     fn new(test: &'a Test<'a>) -> Result<Self> {
-        test.run_on(WORKER, "cp /usr/bin/puppet{,.hidden}; rm /usr/bin/puppet; test ! -e /usr/bin/puppet").map(|_| Self(test))
+        test.run_on(WORKER, "cp /usr/bin/puppet{,.hidden}; rm /usr/bin/puppet; test ! -e /usr/bin/puppet")
+            .map(|_| Self(test))
     }
 }
 
