@@ -78,8 +78,7 @@ impl Task {
             eyaml.get(data::EYAML_KEY),
         ];
         let private = private.into_iter().flatten().map(|bytes| String::from_utf8_lossy(bytes).into_owned());
-        let passwords = network::passwords(&self.inputs.overlay);
-        Mask::new(private.chain(passwords).chain(self.inputs.secret_strings.iter().cloned()))
+        Mask::new(private.chain(self.inputs.secret_strings.iter().cloned()))
     }
 }
 

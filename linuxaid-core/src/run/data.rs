@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Task, missing,
-    paths::{DATA, EYAML_KEYS, HIERA_CONFIG, VARDIR},
+    paths::{CONFDIR, DATA, EXTERNAL_FACTS, EYAML_KEYS, HIERA_CONFIG, VARDIR},
 };
 use crate::{
     environment, hiera,
@@ -45,9 +45,7 @@ pub(super) async fn write(host: &dyn NodeHost, task: &Task) -> Result<(), Proble
 
     let fact = json!({ "kubernetes": { "node": briefing.node, "pool": briefing.pool, "labels": briefing.labels } });
     host.write(&format!("{VARDIR}/facts.d/kubernetes.json"), &HostFile::private(fact.to_string())).await?;
-    // LinuxAid puts files there and does not make it.
-    const EXTERNAL_FACTS: &str = "/etc/puppetlabs/facter/facts.d";
-    for directory in [super::paths::CONFDIR, EXTERNAL_FACTS] {
+    for directory in [CONFDIR, EXTERNAL_FACTS] {
         if !host.exists(directory).await? {
             host.make_directory(directory, 0o755).await?;
         }

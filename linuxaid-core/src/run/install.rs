@@ -103,11 +103,6 @@ impl Installer<'_> {
                 "A signing key that comes over http:// proves nothing. Put the key in openvox.signingKey.",
             ));
         }
-        if source.contains('@') {
-            return Err(failed(
-                "A password in the key's URL would be shown on the host. Put the key in openvox.signingKey.",
-            ));
-        }
         let path = format!("{WORKSPACE}/download");
         self.succeed(recipe.download(&source, &path)).await?;
         let key = self.run.node.host.read(&path, ROOT).await?;
@@ -149,6 +144,7 @@ impl Installer<'_> {
     }
 }
 
+/// Package managers end with their error.
 fn last_words(output: &str) -> String {
     let lines: Vec<_> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     lines[lines.len().saturating_sub(3)..].join(" ")

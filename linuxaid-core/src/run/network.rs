@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use percent_encoding::percent_decode_str;
-
 use super::paths::{APT_CONFIG, CA_BUNDLE};
 use crate::{
-    inputs::{Network, Overlay},
+    inputs::Network,
     package_lock,
     ports::host::{HostFile, NodeHost, ROOT},
     reason::Problem,
@@ -45,16 +43,6 @@ pub(super) async fn prepare(host: &dyn NodeHost, network: &Network) -> Result<BT
     }
     host.write(APT_CONFIG, &HostFile::public(apt)).await?;
     Ok(variables.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
-}
-
-/// The passwords in the URLs of proxies and of the package repository, as written and decoded.
-pub(super) fn passwords(overlay: &Overlay) -> impl Iterator<Item = String> {
-    let urls = [&overlay.network.http_proxy, &overlay.network.https_proxy, &overlay.openvox.repository];
-    let passwords = urls.into_iter().flatten().filter_map(|url| {
-        let (login, _) = url.split_once("://").map_or(url.as_str(), |(_, rest)| rest).rsplit_once('@')?;
-        Some(login.split_once(':')?.1)
-    });
-    passwords.flat_map(|password| [password.to_owned(), percent_decode_str(password).decode_utf8_lossy().into_owned()])
 }
 
 async fn host_bundle(host: &dyn NodeHost) -> Result<String, Problem> {

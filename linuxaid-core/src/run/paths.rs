@@ -16,6 +16,8 @@ pub(super) const VARDIR: &str = "/opt/obmondo/openvox/state/puppet";
 pub(crate) const MANAGED_ACCOUNTS: &str = "/opt/obmondo/openvox/state/managed-accounts";
 pub(super) const SSL: &str = "/etc/puppetlabs/puppet/ssl";
 pub(super) const EYAML_KEYS: &str = "/etc/puppetlabs/puppet/eyaml/keys";
+/// LinuxAid puts files there and does not make it.
+pub(super) const EXTERNAL_FACTS: &str = "/etc/puppetlabs/facter/facts.d";
 pub(super) const CA_BUNDLE: &str = "/opt/obmondo/openvox/ca-bundle.pem";
 pub(super) const APT_CONFIG: &str = "/opt/obmondo/openvox/apt.conf";
 pub(super) const OPEN_SOURCE_MARKER: &str = "/etc/obmondo/opensource-mode";

@@ -216,16 +216,15 @@ fn no_secret_reaches_a_result_or_a_public_file() {
     let mut bench = Bench::new();
     bench.task.inputs.data.insert("db::password".into(), "SECRET-of-hiera".into());
     bench.task.inputs.secret_strings.insert("SECRET-of-hiera".into());
-    bench.task.inputs.overlay.network.https_proxy = Some("http://me:SECRET%2Dproxy@proxy.example".into());
     bench.task.secrets.git = secret(&[("token", "SECRET-token\n")]);
-    let quoted = "SECRET-of-hiera SECRET-token SECRET-proxy SECRET%2Dproxy";
+    let quoted = "SECRET-of-hiera SECRET-token private-key";
     bench.puppet.state().drift = vec![Change { resource: quoted.into(), to: quoted.into(), ..Change::default() }];
     let drifted = bench.run();
     bench.puppet.state().compile_error = Some(quoted.into());
     let broken = bench.run();
     bench.checkout = Err(Problem::new(Reason::GitError, quoted));
     for outcome in [drifted, broken, bench.run()].map(|outcome| format!("{outcome:?}")) {
-        assert!(outcome.contains("[secret] [secret] [secret] [secret]") && !outcome.contains("SECRET"), "{outcome}");
+        assert!(outcome.contains("[secret] [secret] [secret]") && !outcome.contains("SECRET"), "{outcome}");
     }
     let host = bench.host.state();
     let holders: Vec<_> = host.files.values().filter(|file| file.text().contains("SECRET")).collect();

@@ -3,7 +3,8 @@
 //! Its end is read from its lock and not from `systemd-run --wait`, which a restart of D-Bus would cut short.
 
 use std::{
-    io::{Read, Seek, SeekFrom},
+    fs::File,
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
     process::Stdio,
     time::{Duration, Instant},
 };
@@ -48,7 +49,7 @@ pub(super) async fn execute(files: &Files, command: &Command) -> Result<Finished
     let started = Instant::now();
     start(&directory, command.time_limit).await?;
     // The service makes this file once it holds its lock.
-    let mut output = loop {
+    let output = loop {
         match files.open_file(&format!("{directory}/output"), ROOT)? {
             Some(file) => break file,
             None if started.elapsed() < START_LIMIT => sleep(POLL).await,
@@ -66,17 +67,21 @@ pub(super) async fn execute(files: &Files, command: &Command) -> Result<Finished
         TIMED_OUT | KILLED if started.elapsed() >= command.time_limit => Exit::TimedOut,
         code => Exit::Code(code),
     };
-    let mut bytes = Vec::new();
-    let skipped = output.metadata().map_or(0, |metadata| metadata.len().saturating_sub(MAX_OUTPUT_BYTES));
-    let read =
-        output.seek(SeekFrom::Start(skipped)).and_then(|_| output.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes));
-    if let Err(error) = read.map_err(|error| error.to_string()).and(files.remove(&directory).map_err(|e| e.to_string()))
-    {
-        tracing::warn!("Cannot collect the output of {}: {error}", command.words[0]);
+    if let Err(error) = files.remove(&directory) {
+        tracing::warn!("{error}");
     }
-    // A line that was cut could hold the end of a secret, which no mask would know.
-    let whole = if skipped > 0 { bytes.splitn(2, |byte| *byte == b'\n').nth(1).unwrap_or_default() } else { &bytes };
-    Ok(Finished { exit, output: String::from_utf8_lossy(whole).into_owned() })
+    Ok(Finished { exit, output: tail(output).unwrap_or_else(|error| format!("Its output cannot be read: {error}")) })
+}
+
+fn tail(mut file: File) -> io::Result<String> {
+    let skipped = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MAX_OUTPUT_BYTES)))?;
+    let (mut reader, mut bytes) = (BufReader::new(file.take(MAX_OUTPUT_BYTES)), Vec::new());
+    if skipped > 0 {
+        // A line that was cut could hold the end of a secret, which no mask would know.
+        reader.skip_until(b'\n')?;
+    }
+    reader.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 async fn start(directory: &str, time_limit: Duration) -> Result<(), Problem> {

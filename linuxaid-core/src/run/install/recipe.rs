@@ -88,7 +88,7 @@ impl Recipe<'_> {
         let install = format!("{apt} install --no-install-recommends --no-remove");
         Plan {
             directories: ["none", "lists/partial", "archives/partial"].map(|name| format!("{WORKSPACE}/{name}")).into(),
-            files: vec![(key_path, key), (format!("{WORKSPACE}/sources.list"), HostFile::private(source))],
+            files: vec![(key_path, key), (format!("{WORKSPACE}/sources.list"), HostFile::public(source))],
             commands: vec![command(&apt, ["update"]), command(&install, [&self.package('=', "-*")])],
         }
     }
@@ -102,7 +102,7 @@ impl Recipe<'_> {
         if self.overlay.network.ca_bundle.is_some() {
             definition += &format!("sslcacert={CA_BUNDLE}\n");
         }
-        let definition = (format!("{WORKSPACE}/repos/openvox.repo"), HostFile::private(definition));
+        let definition = (format!("{WORKSPACE}/repos/openvox.repo"), HostFile::public(definition));
         Plan { directories: Vec::new(), files: vec![(format!("{WORKSPACE}/key.asc"), key), definition], commands }
     }
 
