@@ -1,4 +1,22 @@
 //! The rules of linuxaid-agents. This crate does no I/O and reads no clock.
+//!
+//! Two use cases reach the world through the traits in [`ports`]: [`fleet::Operator`] reconciles all nodes, and
+//! [`run::on_node`] is one run on one node. The rules below them are plain functions, such as
+//! [`settings::Settings::parse`] and [`planner::plan`]. [`status`] holds what is stored.
+//!
+//! ```
+//! use linuxaid_core::{labels::Labels, settings::Settings};
+//!
+//! let settings = Settings::parse(
+//!     r#"{"certname": "prod.example", "hiera": {"motd": "hello"},
+//!         "pools": [{"name": "gpu", "nodeSelector": "gpu=true", "hiera": {"motd": "mind the fans"}}]}"#,
+//! )?;
+//! let pool = settings.pools_of(&Labels::from_iter([("gpu", "true")])).next().expect("every node is selected");
+//! assert_eq!(settings.pool_data(pool, &[]).data()["motd"], "mind the fans");
+//! # Ok::<(), linuxaid_core::settings::Invalid>(())
+//! ```
+
+#![warn(missing_docs)]
 
 pub mod access;
 pub mod agent_pod;

@@ -1,5 +1,7 @@
 //! Stateful fakes of the ports, for tests here and in programs that embed this crate.
 
+pub mod cluster;
+pub mod git;
 pub mod host;
 pub mod puppet;
 

@@ -40,7 +40,9 @@ impl Windows {
     /// The next time at which `is_open` gives the other answer; none if it never does.
     pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
         let open = self.is_open(now);
-        self.0.iter().flat_map(|window| window.edges(now)).filter(|&at| at > now && self.is_open(at) != open).min()
+        let mut edges: Vec<_> = self.0.iter().flat_map(|window| window.edges(now)).filter(|&at| at > now).collect();
+        edges.sort_unstable();
+        edges.into_iter().find(|&at| self.is_open(at) != open)
     }
 }
 

@@ -29,6 +29,8 @@ pub(super) struct Configuration {
     pub git_access: Result<GitAccess, Problem>,
     /// Changes when the settings or the content of any Secret do.
     pub generation: ShortHash,
+    /// Of the ConfigMap.
+    version: Version,
     /// Of the Secrets that the settings name.
     versions: Vec<Option<Version>>,
 }
@@ -38,10 +40,13 @@ impl Configuration {
     pub async fn read(earlier: Option<Self>, vault: &mut Vault, cache: &mut Cache) -> Result<Self, ReconcileError> {
         let missing = || ClusterError::Failed("the release's settings ConfigMap does not exist".to_owned());
         let (_, stored) = cache.settings.iter().next().ok_or_else(missing)?;
-        let settings_hash = ShortHash::of_bytes(&stored.body);
+        let (version, unchanged) = (stored.version, earlier.as_ref().filter(|it| it.version == stored.version));
+        let settings_hash = unchanged.map_or_else(|| ShortHash::of_bytes(&stored.body), |it| it.view.settings_hash);
         let salt = vault.salt(cache).await?;
         let (settings, valid_hash, rejected) = match earlier.filter(|it| it.view.settings_hash == settings_hash) {
-            Some(earlier) if earlier.versions == versions(&earlier.settings, cache) => return Ok(earlier),
+            Some(earlier) if earlier.versions == versions(&earlier.settings, cache) => {
+                return Ok(Self { version, ..earlier });
+            }
             Some(earlier) => (earlier.settings, earlier.valid_hash, earlier.view.rejected),
             None => settings_in_force(vault, cache).await?,
         };
@@ -72,6 +77,7 @@ impl Configuration {
             hiera_secrets: settings.hiera_secrets.iter().map(|name| SecretLayer::parse(name, content(name)?)).collect(),
             git_access: git_secret.map(|secret| GitAccess::new(overlay, secret.unwrap_or(&BTreeMap::new()))),
             generation: ShortHash::of(&(settings_hash, &contents)),
+            version,
             versions: versions(&settings, cache),
             settings: Arc::clone(&settings),
         })
@@ -79,16 +85,21 @@ impl Configuration {
 
     /// What is laid over a revision. Credentials that are meant for another server or certname are left out.
     pub fn overlay_for(&self, revision: &Revision) -> Overlay {
-        let (settings, program) = (&self.settings, revision.program());
-        let mut overlay = settings.overlay.clone();
-        overlay.secrets.git.take_if(|_| program.code.repo.url != settings.repo_url);
-        overlay.secrets.client_certificate.take_if(|_| program.certname != settings.certname);
+        let (same_server, same_certname) = self.credentials_fit(revision);
+        let mut overlay = self.settings.overlay.clone();
+        overlay.secrets.git.take_if(|_| !same_server);
+        overlay.secrets.client_certificate.take_if(|_| !same_certname);
         overlay
     }
 
     /// Names the Secret with one set of a revision's inputs.
     pub fn inputs_secret(&self, revision: &Revision, inputs: ShortHash) -> ShortHash {
-        ShortHash::of(&(inputs, self.overlay_for(revision)))
+        ShortHash::of(&(inputs, self.view.overlay, self.view.revoked_keys, self.credentials_fit(revision)))
+    }
+
+    fn credentials_fit(&self, revision: &Revision) -> (bool, bool) {
+        let program = revision.program();
+        (program.code.repo.url == self.settings.repo_url, program.certname == self.settings.certname)
     }
 }
 

@@ -20,7 +20,8 @@ pub(super) fn starts<'a>(pool: &Pool, subjects: &[Subject], wishes: &[Wish<'a>])
         subject.activity == Activity::Idle && subject.is_reachable() && has_secrets
     };
     let mut starts: Vec<_> = wishes.iter().filter_map(|wish| wish.start).filter(can_start).collect();
-    starts.sort_by_key(|start| (start.trigger, wishes[start.member].next_run));
+    let due_since = |start: &Start| wishes[start.member].next_run.filter(|_| start.trigger >= Trigger::Retry);
+    starts.sort_by_key(|start| (start.trigger, due_since(start)));
     let (most, most_enforcing) = (pool.view.limit(Mode::Report), pool.view.limit(Mode::Enforce));
     starts.retain(|start| {
         let subject = &subjects[start.member];

@@ -120,9 +120,13 @@ fn progressing(pool: &Pool, progress: &Progress, status: &PoolStatus) -> Verdict
         verdict(false, "WindowClosed", format!("Revision {revision} waits for the next window{opening}."))
     };
     match pool.rollout.phase {
-        Phase::Complete if progress.behind == 0 => verdict(false, "Complete", format!("{done} have {revision}.")),
-        Phase::Complete if pool.view.settings.enforce && !pool.rollout.is_window_open => closed(),
-        Phase::Complete | Phase::RollingOut => verdict(true, "RollingOut", format!("{done} have finished {revision}.")),
+        Phase::Complete | Phase::Dormant if progress.behind == 0 => {
+            verdict(false, "Complete", format!("{done} have {revision}."))
+        }
+        Phase::Complete | Phase::Dormant if pool.view.settings.enforce && !pool.rollout.is_window_open => closed(),
+        Phase::Complete | Phase::Dormant | Phase::RollingOut => {
+            verdict(true, "RollingOut", format!("{done} have finished {revision}."))
+        }
         Phase::Soaking(until) => {
             verdict(true, "Soaking", format!("The changed nodes must stay Ready until {until:.0}."))
         }
@@ -166,7 +170,7 @@ fn ready(pool: &Pool, progress: &Progress, (_, reason, message): &Verdict) -> Ve
         verdict(false, "NodesNotReady", "No node of the pool is Ready.")
     } else if progress.reachable == 0 && pool.rollout.phase != Phase::Halted {
         verdict(true, "NoNodes", "The pool has no node to run on.")
-    } else if pool.rollout.phase != Phase::Complete || (progress.behind > 0 && progress.failed == 0) {
+    } else if !pool.rollout.phase.is_at_rest() || (progress.behind > 0 && progress.failed == 0) {
         verdict(false, reason, message)
     } else if progress.failed > 0 {
         let Progress { failed, reachable, first_failed, .. } = progress;

@@ -38,12 +38,12 @@ pub(super) fn wish<'a>(pool: &Pool<'_, 'a>, subject: &Subject, alarm: &mut Alarm
         if subject.is_ahead { Trigger::Repair } else { Trigger::Changed }
     } else if request.is_some() {
         Trigger::Requested
+    } else if needs_preview(pool, subject, alarm) {
+        Trigger::Preview
     } else if retry.is_some_and(|time| alarm.has_come(time)) {
         Trigger::Retry
     } else if slot.is_some_and(|time| alarm.has_come(time)) {
         Trigger::Slot
-    } else if needs_preview(pool, subject, alarm) {
-        Trigger::Preview
     } else {
         return Wish { start: None, next_run };
     };

@@ -27,6 +27,8 @@ pub(super) struct Rollout<'a> {
 pub(super) enum Phase {
     /// The pool only reports, or its current revision is rolled out.
     Complete,
+    /// The revision changes nothing for today's nodes, so it stays unproven until one comes that it does.
+    Dormant,
     RollingOut,
     /// The batch's nodes must stay Ready until then.
     Soaking(Timestamp),
@@ -51,6 +53,11 @@ struct Tally {
 }
 
 impl Phase {
+    /// Whether the rollout has nothing to do.
+    pub fn is_at_rest(self) -> bool {
+        matches!(self, Self::Complete | Self::Dormant)
+    }
+
     /// Whether nodes get their turn without anyone's help.
     pub fn is_moving(self) -> bool {
         matches!(self, Self::RollingOut | Self::Soaking(_) | Self::NoCanary)
@@ -115,6 +122,9 @@ impl<'a> Rollout<'a> {
         if busy.is_none() && self.is_proven(target, subjects, status) {
             return Phase::Complete;
         }
+        if !subjects.iter().any(Subject::moves) {
+            return Phase::Dormant;
+        }
         if !self.is_window_open {
             return busy.unwrap_or(Phase::WindowClosed);
         }
@@ -151,6 +161,7 @@ impl<'a> Rollout<'a> {
         }
         let succeeded = |subject: &&Subject| {
             subject.moves()
+                && subject.node.ready
                 && subject.reached().is_some_and(|run| run.class().is_none())
                 && !status.regressions.iter().any(|regression| regression.node == subject.name)
         };
