@@ -9,7 +9,7 @@ use xshell::{Shell, cmd};
 use crate::cluster::Source;
 use crate::process::{Capture, step};
 use crate::tally::Tally;
-use crate::{codegen, e2e, prerequisites, tools, workspace};
+use crate::{codegen, e2e, embedding, prerequisites, tools, workspace};
 
 /// What the core may depend on. None of these does I/O or reads a clock with the features that it uses.
 const PURE_CRATES: &[&str] = &[
@@ -47,6 +47,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("helm lint", |sh| cmd!(sh, "helm lint --strict chart --set certname=lint.example").text().map(drop)),
     ("the core does no I/O", core_is_pure),
     ("clippy", |sh| cargo(sh, "clippy --workspace --all-targets --locked -- --deny warnings")),
+    ("a crate outside the checkout embeds the core", embedding::check),
 ];
 
 /// Runs every check, test and scenario, also after one has failed.

@@ -8,6 +8,7 @@ pub mod codegen;
 pub mod debian;
 pub mod demo;
 pub mod e2e;
+mod embedding;
 pub mod image;
 pub mod loopback;
 pub mod prerequisites;

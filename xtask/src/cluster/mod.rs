@@ -124,6 +124,14 @@ impl Cluster {
         run_on(&self.sh, node, script)
     }
 
+    /// Calls `work` while the git server is down.
+    pub fn without_git<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let root = self.state.join("git");
+        git_server::stop(&self.sh, &root)?;
+        let result = work();
+        git_server::start(&root).and(result)
+    }
+
     /// A node's address on the cluster's network.
     pub fn address(&self, node: &str) -> Result<String> {
         address(&self.sh, node)

@@ -3,6 +3,7 @@
 mod access;
 mod agent;
 mod any_repo;
+mod faults;
 mod git;
 mod hiera;
 mod host;
@@ -13,6 +14,7 @@ mod packaging;
 mod plugin;
 mod pools;
 mod results;
+mod rollouts;
 mod secrets;
 mod triggers;
 mod upgrade;
@@ -27,6 +29,8 @@ pub const TOPICS: &[&[Scenario]] = &[
     results::SCENARIOS,
     triggers::SCENARIOS,
     pools::SCENARIOS,
+    rollouts::SCENARIOS,
+    faults::SCENARIOS,
     obstacles::SCENARIOS,
     secrets::SCENARIOS,
     hiera::SCENARIOS,
