@@ -83,9 +83,11 @@ pub enum KeyQuery {
 pub struct InvalidKey;
 
 impl FleetAccess {
-    /// The nodes whose whole reports [`FleetAccess::new`] needs.
-    pub fn reports_needed(nodes: &[NodeRow]) -> BTreeSet<&str> {
-        group_by(nodes, |node| node.access).iter().flat_map(|(_, members)| speakers(members)).collect()
+    /// The nodes whose whole reports [`FleetAccess::new`] needs, beside those that were read earlier.
+    pub fn reports_needed<'a>(nodes: &'a [NodeRow], earlier: &Reports) -> BTreeSet<&'a str> {
+        let groups = group_by(nodes, |node| node.access);
+        let speakers = groups.iter().flat_map(|(hash, members)| speakers(members).map(move |node| (node, *hash)));
+        speakers.filter(|(node, hash)| answer(earlier, node, Some(*hash)).is_none()).map(|(node, _)| node).collect()
     }
 
     /// Groups the inventories of the overview's nodes.
@@ -178,15 +180,16 @@ struct Answer<'a> {
 
 /// What a group's speakers say that the inventory with this hash holds.
 fn answers<'a>(hash: Option<ShortHash>, members: &[&NodeRow], reports: &'a Reports) -> Vec<Answer<'a>> {
-    let answers = speakers(members).filter_map(|node| {
-        let report = reports.get(node)?;
-        let summary = report.status.access.filter(|summary| Some(summary.hash) == hash)?;
-        let inventory = report.details.access.as_ref()?;
-        Some(Answer { inventory, is_whole: inventory.omitted == 0 && !summary.incomplete })
-    });
-    let mut answers: Vec<_> = answers.collect();
+    let mut answers: Vec<_> = speakers(members).filter_map(|node| answer(reports, node, hash)).collect();
     answers.dedup();
     answers
+}
+
+fn answer<'a>(reports: &'a Reports, node: &str, hash: Option<ShortHash>) -> Option<Answer<'a>> {
+    let report = reports.get(node)?;
+    let summary = report.status.access.filter(|summary| Some(summary.hash) == hash)?;
+    let inventory = report.details.access.as_ref()?;
+    Some(Answer { inventory, is_whole: inventory.omitted == 0 && !summary.incomplete })
 }
 
 fn gap(node: &NodeRow, answers: &[Answer]) -> Option<Gap> {

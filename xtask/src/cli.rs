@@ -57,7 +57,7 @@ pub enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// Time the plugin and take pictures of its dashboard, on a made-up fleet
+    /// Take pictures of the dashboard, on a made-up fleet
     Showcase(showcase::Showcase),
     #[command(hide = true)]
     ServeGit { root: PathBuf },

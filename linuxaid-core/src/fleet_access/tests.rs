@@ -21,7 +21,7 @@ fn account(name: &str, management: Management, password: bool) -> Account {
 fn ask(nodes: Vec<(NodeRow, Inventory)>, query: &Query) -> FleetAccess {
     let rows = nodes.iter().map(|(row, inventory)| NodeRow { access: Some(ShortHash::of(inventory)), ..row.clone() });
     let overview = overview(rows.chain([row("new")]).collect());
-    let needed = FleetAccess::reports_needed(&overview.nodes);
+    let needed = FleetAccess::reports_needed(&overview.nodes, &Reports::new());
     let reports = nodes.into_iter().filter(|(row, _)| needed.contains(row.name.as_str())).map(|(row, inventory)| {
         let mut report = Report::default();
         report.status.access = Some(AccessSummary { hash: ShortHash::of(&inventory), ..AccessSummary::default() });
@@ -100,4 +100,15 @@ fn old_and_partial_answers_are_gaps() {
             "{node:?}"
         );
     }
+}
+
+#[test]
+fn an_inventory_is_read_again_only_once_it_has_changed() {
+    let (old, new) = (ShortHash::of_bytes("old"), ShortHash::of_bytes("new"));
+    let mut report = Report::default();
+    report.status.access = Some(AccessSummary { hash: old, ..AccessSummary::default() });
+    report.details.access = Some(Inventory::default());
+    let nodes = [NodeRow { access: Some(old), ..row("a") }, NodeRow { access: Some(new), ..row("b") }];
+    let earlier = [("a".into(), report.clone()), ("b".into(), report)].into();
+    assert_eq!(FleetAccess::reports_needed(&nodes, &earlier), ["b"].into());
 }

@@ -24,11 +24,12 @@ use linuxaid_core::{
     observed::Pool,
     overview::{Filter, Overview, ReleaseState, Report, Reports},
     plan::Plan,
-    status::{NODE_COLUMNS, NodeRow},
+    status::{NODE_COLUMNS, NodeDetails, NodeRow},
     steering::Refusal,
 };
 use serde::{Deserialize, de::value::MapDeserializer};
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
 use super::{
     arguments::{Connection, Nodes},
@@ -46,6 +47,8 @@ const MAX_SINGLE_READS: usize = 500;
 pub struct Release {
     client: Client,
     server: String,
+    /// The reports that were read for their inventories, so that a page which refreshes reads only those that changed.
+    inventories: Mutex<Reports>,
     /// The release's namespace.
     pub namespace: String,
 }
@@ -64,7 +67,7 @@ impl Release {
         let server = config.cluster_url.to_string();
         let namespace = connection.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let client = Client::try_from(config).map_err(|error| Error::of_call(error, &server))?;
-        let mut release = Self { client, server, namespace };
+        let mut release = Self { client, server, inventories: Mutex::default(), namespace };
         if connection.namespace.is_none() {
             release.namespace = release.find_namespace().await?;
         }
@@ -117,7 +120,15 @@ impl Release {
 
     /// Who can log in to the overview's nodes.
     pub async fn access(&self, overview: &Overview, query: &Query) -> Result<FleetAccess, Error> {
-        Ok(FleetAccess::new(overview, &self.reports(&FleetAccess::reports_needed(&overview.nodes)).await?, query))
+        let mut inventories = self.inventories.lock().await;
+        let needed = FleetAccess::reports_needed(&overview.nodes, &inventories);
+        for (node, Report { status, details }) in self.reports(&needed).await? {
+            inventories.insert(
+                node,
+                Report { status, details: NodeDetails { access: details.access, ..NodeDetails::default() } },
+            );
+        }
+        Ok(FleetAccess::new(overview, &inventories, query))
     }
 
     /// The accounts that left the data but can still log in to the overview's nodes, each with its nodes.
