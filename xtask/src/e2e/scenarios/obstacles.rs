@@ -35,12 +35,13 @@ fn are_named_and_pass_by_themselves(test: &Test) -> Result<()> {
     test.kubectl(&["label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce-"])?;
     fails_with(&release, Reason::ImagePull, ":missing")?;
 
-    test.note("a Secret is missing");
-    release.upgrade(json!({ "agentImage": { "tag": test.images.agent.tag }, "hieraSecrets": ["late"] }))?;
-    fails_with(&release, Reason::SecretMissing, "late")?;
+    test.note("the client certificate's Secret is missing");
+    test.kubectl(&["delete", "secret", "obmondo-clientcert"])?;
+    release.upgrade(json!({ "agentImage": { "tag": test.images.agent.tag } }))?;
+    fails_with(&release, Reason::SecretMissing, "obmondo-clientcert")?;
 
     test.note("it is created");
-    test.put_secret(NAMESPACE, "late", json!({ "data.yaml": "fixture::greeting: at long last" }))?;
+    test.prepare_namespace(NAMESPACE)?;
     release.wait_for_report(WORKER, "Drifted", |report| report.status.state == State::Drifted).map(drop)
 }
 
