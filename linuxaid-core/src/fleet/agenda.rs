@@ -103,10 +103,14 @@ impl Operator {
         no_report: &'a NodeStatus,
     ) -> BTreeMap<&'a str, Vec<Member<'a>>> {
         let mut members = BTreeMap::<_, Vec<_>>::new();
+        // Both tables are in the order of their names, and walking them together saves a third of a pass.
+        let mut reports = self.cache.reports.iter().peekable();
         for (name, stored) in self.cache.nodes.iter() {
+            while reports.next_if(|(other, _)| *other < name).is_some() {}
+            let report = reports.next_if(|(other, _)| *other == name).map(|(_, report)| &*report.body);
             let (node, identity) = &stored.body;
             let Some(pool) = settings.pools_of(&node.labels).next() else { continue };
-            let report = fresh.get(name).or_else(|| survey.report(name)).unwrap_or(no_report);
+            let report = fresh.get(name).or(report.filter(|report| report.node_uid == stored.uid)).unwrap_or(no_report);
             let unsaved = self.unsaved.get(name).filter(|run| Some(run.assignment.id) != report.last_saved);
             let activity =
                 unsaved.map_or_else(|| survey.activity(name, report), |run| Activity::Running(&run.assignment));

@@ -23,6 +23,8 @@ use crate::{
     world::{CONTROL_PLANE, World, ZONE},
 };
 
+/// Beyond this size a history has no slots, as each node's own would cost several passes over all.
+const LARGE: usize = 100;
 const POOLS: [&str; 2] = ["gpu", "default"];
 /// Lagging settings would only delay the history's own edits.
 const WATCHES: [Kind; 6] = [Kind::Job, Kind::Pod, Kind::Report, Kind::Pool, Kind::Node, Kind::Secret];
@@ -161,8 +163,8 @@ impl Simulation {
         let window = json!({ "start": format!("09:{}", CLOSED.end), "end": format!("09:{}", CLOSED.start) });
         let values = json!({
             "enforce": true,
-            "interval": if nodes > 100 { "6h" } else { "2h" },
-            "agentJob": { "activeDeadlineSeconds": 120, "ttlSecondsAfterFinished": if nodes > 100 { 0 } else { 60 } },
+            "interval": if nodes > LARGE { "8760h" } else { "2h" },
+            "agentJob": { "activeDeadlineSeconds": 120, "ttlSecondsAfterFinished": if nodes > LARGE { 0 } else { 60 } },
             "hiera": { "keys": [key(1), key(2), key(3)] },
             "pools": [{ "name": "gpu", "nodeSelector": "gpu" }],
             "rollout": {
@@ -211,7 +213,7 @@ impl Simulation {
         }
         match event {
             Event::Join => {
-                let role = if number % 11 == 2 {
+                let role = if number % 11 == 2 && number < 30 {
                     CONTROL_PLANE
                 } else if number % 5 == 3 {
                     ("gpu", "")
@@ -305,8 +307,14 @@ impl Simulation {
             .chain([Event::Revert, Event::Enforce(true), Event::Pause(false)])
             .for_each(|event| self.happen(event));
         for node in self.world.hosts.keys().cloned().collect::<Vec<_>>() {
-            self.world.edit_node(&node, |node| node.unschedulable = false);
-            self.world.host(&node).fault = None;
+            let host = self.world.host(&node);
+            let needs_a_run = host.fault.take().is_some() || host.motd == "edited";
+            if self.invariants.borrow().disturbed.contains(&node) || needs_a_run {
+                self.world.edit_node(&node, |node| node.unschedulable = false);
+                if self.world.hosts.len() > LARGE {
+                    self.world.reboot(&node);
+                }
+            }
         }
     }
 

@@ -164,7 +164,8 @@ impl World {
             if !self.pass() {
                 let wake_at = self.operator.as_ref().map(|_| self.wake_at);
                 let times = next.into_iter().chain(wake_at).chain(self.dying.iter().map(|(time, _)| *time));
-                self.now = times.fold(end, Ord::min).max(now);
+                // What is due within a millisecond happens together, which saves most passes in a large fleet.
+                self.now = (times.fold(end, Ord::min) + SignedDuration::from_millis(1)).min(end).max(now);
                 if now >= end {
                     return;
                 }
