@@ -93,7 +93,7 @@ pub fn compile(sh: &Shell, release: bool) -> Result<PathBuf> {
     prerequisites::install(sh, prerequisites::BUILD)?;
     step("Compiling the operator, the agent and the plugin", || {
         let build = workspace::cargo(sh)
-            .args(["build", "--bins", "-p", "linuxaid-node", "-p", "linuxaid-operator"])
+            .args(["build", "--bin=linuxaid-node", "--bin=linuxaid-operator", "--bin=kubectl-linuxaid"])
             .args(release.then_some("--release"));
         Ok(build.run()?)
     })?;
