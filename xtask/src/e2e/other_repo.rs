@@ -7,13 +7,13 @@ use anyhow::{Result, ensure};
 use linuxaid_core::status::State;
 use serde_json::json;
 
-use super::{ALICE_KEY, Report, Test, expect_all};
+use super::{ALICE_KEY, Report, Test, expect_all, offboarding, only_on};
 use crate::cluster::{NODES, WORKER};
 
 /// A repo may need a second run, where facts follow from what the first one installed.
 const MAX_FURTHER_RUNS: usize = 3;
 
-/// Reports, enforces and converges the default role with an admin user.
+/// Reports, enforces and converges the default role with an admin user, and then off-boards another.
 pub fn converge(test: &Test, directory: &Path, reference: &str) -> Result<()> {
     let mut release = test.install(json!({
         "controlRepo": { "url": test.repo.serve_other(directory)?, "ref": reference, "pollInterval": "5m" },
@@ -48,7 +48,8 @@ pub fn converge(test: &Test, directory: &Path, reference: &str) -> Result<()> {
         release.show("get nodereports")?;
         expect_all(&reports, &NODES, State::InSync)?;
         if reports.values().all(|report| report.status.changes == Some(0)) {
-            return Ok(());
+            release.upgrade(json!({ "nodeSelector": only_on(&[WORKER]) }))?;
+            return offboarding::follow_the_recipe(test, &mut release);
         }
         print_changes(&reports[WORKER]);
     }

@@ -86,7 +86,9 @@ impl Release<'_> {
 
     /// Runs kubectl in the release's namespace.
     pub fn kubectl(&self, arguments: &[&str]) -> Result<String> {
-        self.test.kubectl(&[&["--namespace", &self.namespace], arguments].concat())
+        // kubectl takes no flag before a plugin's name.
+        let (command, rest) = arguments.split_at(1);
+        self.test.kubectl(&[command, &["--namespace", &self.namespace], rest].concat())
     }
 
     /// All Jobs in the namespace.

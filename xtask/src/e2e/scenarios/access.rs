@@ -52,10 +52,12 @@ fn a_revoked_key_goes_everywhere_at_once(test: &Test) -> Result<()> {
     }))?;
     let waits = |pool: &PoolStatus| {
         let reason = pool.condition(ConditionKind::Progressing).map(|condition| condition.reason.as_str());
-        reason == Some("AwaitingApproval") && pool.next_window.is_some() && pool.counts.running == 0
+        reason == Some("AwaitingApproval") && pool.next_window.is_some()
     };
     for pool in ["workers", "default"] {
-        release.wait_for_pool(pool, "a finished preview", |pool| waits(pool) && pool.counts.unplanned == 0)?;
+        release.wait_for_pool(pool, "a finished preview", |pool| {
+            waits(pool) && pool.counts.unplanned + pool.counts.running == 0
+        })?;
     }
     release.show("linuxaid access")?;
 

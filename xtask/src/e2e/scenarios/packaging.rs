@@ -13,7 +13,8 @@ use crate::e2e::{Scenario, Test, expect_all, only_on};
 use crate::process::{Capture, Process, free_ports};
 use crate::{image, workspace};
 
-pub const SCENARIOS: &[Scenario] = &[Scenario::slow("packaging::works_outside_the_checkout", works_outside_the_checkout)];
+pub const SCENARIOS: &[Scenario] =
+    &[Scenario::slow("packaging::works_outside_the_checkout", works_outside_the_checkout)];
 
 fn works_outside_the_checkout(test: &Test) -> Result<()> {
     let (sh, scratch) = (&test.sh, tempfile::tempdir()?);
