@@ -39,6 +39,8 @@ pub fn run(control_repo: Option<(&Path, &str)>, rounds: usize) -> Result<()> {
         test.repo.git(&["read-tree", "-u", "--reset", "FETCH_HEAD"])?;
         test.repo.commit(&[])?;
     }
+    // A node's root is an overlay, perhaps in user space, whose work would go uncounted. Its /var is a real disk.
+    test.run_on(WORKER, "mkdir /var/tmp/opt; mount --bind /var/tmp/opt /opt")?;
     let release = test.install(json!({
         "enforce": true,
         "interval": "8s",

@@ -33,13 +33,13 @@ impl Key<'_> {
         self.test.run_on(CLIENT, &format!("cat {}", self.path))
     }
 
-    /// Whether the key logs in as `user` on `node`. Any failure but a refusal is an error.
+    /// Whether the key logs in as `user` on `node`. A server that is not reached is an error.
     pub fn opens(&self, user: &str, node: &str) -> Result<bool> {
         let (path, address) = (&self.path, self.test.address(node)?);
-        let options = "-o BatchMode=yes -o StrictHostKeyChecking=accept-new -o IdentitiesOnly=yes -o LogLevel=ERROR";
-        let said = self.test.run_on(CLIENT, &format!("ssh {options} -i {path} {user}@{address} id -un 2>&1 || :"))?;
-        let is_refusal = ["Permission denied", "account has expired"].iter().any(|words| said.contains(words));
-        ensure!(said == user || is_refusal, "ssh {user}@{node} said: {said}");
-        Ok(said == user)
+        let options = "-o BatchMode=yes -o StrictHostKeyChecking=accept-new -o IdentitiesOnly=yes -v";
+        let said = self.test.run_on(CLIENT, &format!("ssh {options} -i {path} {user}@{address} true 2>&1 || :"))?;
+        // For an expired account sshd hangs up without a word.
+        ensure!(said.contains("Offering public key"), "ssh {user}@{node} did not get as far as the key: {said}");
+        Ok(said.contains("Authenticated to"))
     }
 }
