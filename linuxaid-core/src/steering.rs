@@ -10,8 +10,9 @@ use serde_json::{Map, Value, json};
 use crate::{
     hash::ShortHash,
     observed::Pool,
-    overview::{ReleaseState, UnknownPool},
+    overview::{ReleaseState, UnknownPool, is_blocked},
     plan::Verdict,
+    reason::Reason,
     status::{ConditionKind, NodeRow, NodeStatus, RunRequest, State},
 };
 
@@ -109,6 +110,16 @@ pub fn request_run(pool: &Pool, name: &str, request: &RunRequest, now: Timestamp
     let mut runs: Map<_, _> = old.map(|(name, _)| (name.clone(), Value::Null)).collect();
     runs.insert(name.to_owned(), json!(request));
     json!({ "spec": { "runs": runs } })
+}
+
+/// Whether a run is under way on a node, or was asked for and can start.
+pub fn expects_run(pool: &Pool, node: &str, status: &NodeStatus) -> bool {
+    let is_open = |name: &String| {
+        pool.status.runs.get(name).is_none_or(|run| run.remaining > 0 && served(status, run.accepted_at).is_none())
+    };
+    let is_for_node = |request: &RunRequest| request.nodes.is_empty() || request.nodes.iter().any(|name| name == node);
+    let can_start = status.reason != Some(Reason::NodeNotReady) && !is_blocked(pool);
+    status.running || (can_start && pool.spec.runs.iter().any(|(name, request)| is_open(name) && is_for_node(request)))
 }
 
 /// The state in which a request left a node; none while the node has not served it.

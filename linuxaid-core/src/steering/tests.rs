@@ -83,3 +83,15 @@ fn the_worst_answer_decides() {
         assert_eq!(verdict([other, Some(State::InSync)], were_named), expected, "{other:?}");
     }
 }
+
+#[test]
+fn a_run_is_expected_from_its_request_until_its_result() {
+    let (mut pool, mut status) = (Pool::default(), NodeStatus::default());
+    pool.spec.runs.insert("r".into(), RunRequest { nodes: vec!["a".into(), "b".into()], ..RunRequest::default() });
+    assert!(expects_run(&pool, "a", &status) && !expects_run(&pool, "c", &status));
+    pool.status.runs.insert("r".into(), AcceptedRequest { accepted_at: NOW, remaining: 2 });
+    assert!(expects_run(&pool, "a", &status));
+    assert!(!expects_run(&pool, "a", &NodeStatus { reason: Some(Reason::NodeNotReady), ..status.clone() }));
+    status.requests_served = Some(NOW);
+    assert!(!expects_run(&pool, "a", &status));
+}

@@ -9,7 +9,7 @@ use kube::{
     ResourceExt,
     api::{ListParams, LogParams},
 };
-use linuxaid_core::{inputs::pod::CONTAINER, naming, outcome::wire::LISTS_PREFIX};
+use linuxaid_core::{inputs::pod::CONTAINER, naming, outcome::wire::LISTS_PREFIX, overview::Doubt, steering};
 
 use super::{
     error::Error,
@@ -25,8 +25,15 @@ pub async fn show(release: &Release, name: &str, follow: bool) -> Result<(), Err
     let (state, report) = loop {
         let (state, report) = release.node(name).await?;
         let status = &report.status;
-        let is_starting = follow && status.running && state.doubts(Some(&status.pool), Timestamp::now()).is_empty();
-        match newest_pod(release, name).await?.filter(has_started) {
+        let is_expected = state.pools.get(&status.pool).is_some_and(|pool| steering::expects_run(pool, name, status));
+        let is_starting = follow && is_expected && !state.doubts(None, Timestamp::now()).contains(&Doubt::OperatorDown);
+        // The pod of the saved run stays for a moment after the next run was asked for.
+        let saved_at = status.last_run.iter().chain(&status.preview).map(|run| run.finished_at).max();
+        let is_wanted = |pod: &Pod| {
+            !is_starting
+                || pod.creation_timestamp().map(|time| time.0.as_second()) >= saved_at.map(Timestamp::as_second)
+        };
+        match newest_pod(release, name).await?.filter(has_started).filter(is_wanted) {
             Some(pod) => return stream(release, &pod.name_any(), follow).await,
             None if is_starting => tokio::time::sleep(POLL_INTERVAL).await,
             None => break (state, report),

@@ -32,9 +32,9 @@ fn plans_approves_and_shows_a_change(test: &Test) -> Result<()> {
     test.run_on(WORKER, "! id alice")?;
     let approval = plan.split("kubectl linuxaid ").last().context("the plan names no command")?.trim();
     holds(&plugin.expect(0, approval)?, &["Approved revision"]);
+    release.ready()?;
     holds(&plugin.expect(0, "plan --wait --timeout 3m")?, &["No changes: 1 node unchanged."]);
     test.run_on(WORKER, "id alice")?;
-    release.ready()?;
 
     test.note("status, history, logs, access and the dashboard tell of it");
     holds(&cmd!(test.sh, "kubectl linuxaid status").text()?, &["Complete", "1/1", WORKER, "InSync"]);
@@ -78,7 +78,7 @@ fn runs_pauses_and_resumes(test: &Test) -> Result<()> {
     test.note("logs -f follows a debug run to its end");
     test.run_on(WORKER, "touch /etc/repaired")?;
     plugin.expect(0, "run --pool default --debug")?;
-    release.wait_for_report(WORKER, "a run", |report| report.status.running)?;
+
     holds(&plugin.expect(0, &format!("logs -f {WORKER}"))?, &["Debug:", "Applied catalog"]);
 
     test.note("a pool and a node can be paused");
