@@ -33,6 +33,8 @@ pub const BOB_KEY: &str =
 
 /// Long enough for several Puppet runs on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(180);
+/// So many mean that the main path is broken, and every further scenario would use up its patience.
+const MAX_FAILURES_IN_A_ROW: usize = 5;
 
 /// One test on the cluster. It fails by an error or by a panic, so `assert!` works.
 pub struct Scenario {
@@ -111,8 +113,16 @@ pub fn run_into(tally: &mut Tally, source: Source, filters: &[String], all: bool
         _ => filters.iter().any(|filter| scenario.name.contains(filter)),
     };
     let cluster = Cluster::up(source)?;
+    let mut failures_in_a_row = 0;
     for scenario in known.filter(is_chosen) {
-        tally.record(scenario.name, attempt(&cluster, scenario.name, scenario.run));
+        let passed = if failures_in_a_row < MAX_FAILURES_IN_A_ROW {
+            attempt(&cluster, scenario.name, scenario.run)
+        } else {
+            println!("FAIL {}: not run, after {MAX_FAILURES_IN_A_ROW} failures in a row", scenario.name);
+            false
+        };
+        failures_in_a_row = if passed { 0 } else { failures_in_a_row + 1 };
+        tally.record(scenario.name, passed);
     }
     Ok(())
 }
