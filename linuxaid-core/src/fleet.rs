@@ -162,7 +162,7 @@ impl Operator {
             }
         }
         self.targets.update(configuration, &self.refs, &self.vault, &mut self.cache, now).await?;
-        let results = self.collect_results(configuration, now).await;
+        let results = self.collect_results(configuration, are_pods_fresh, now).await;
         let agenda = self.decide(configuration, results, now);
         let mut pass = self.carry_out(configuration, agenda, are_pods_fresh, now).await;
         pass.wake_at =

@@ -87,6 +87,7 @@ reasons! {
         Interrupted: "The pod was stopped or lost, or the node rebooted, before the run reported.",
         SecretMissing: "A Secret that the values name does not exist, or lacks a key. Create it in the release's namespace.",
         ImagePull: "The agent's image could not be pulled. Check `agentImage` and `imagePullSecrets`.",
+        PodStuck: "The pod did not start within five minutes. See its events; often the node has no pod network or cannot mount a Secret.",
         PodRejected: "The cluster refused the Job or its pod. The namespace needs the Pod Security level `privileged`.",
     }
     Lasting {

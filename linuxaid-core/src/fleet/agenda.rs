@@ -9,6 +9,7 @@ use super::{
     configuration::Configuration,
     jobs::{self, Launch, Withdrawal},
     record::Report,
+    results,
     survey::Survey,
 };
 use crate::{
@@ -70,6 +71,10 @@ impl Operator {
                 .extend(withdrawals.filter_map(|member| Withdrawal::of(&members[*member], &self.release)));
 
             for (index, (member, standing)) in members.iter().zip(&plan.standings).enumerate() {
+                if let Activity::Starting(job) = member.activity {
+                    let given_up_at = Some(results::start_by(job, settings)).filter(|time| *time > now);
+                    agenda.wake_at = agenda.wake_at.min(given_up_at.unwrap_or(Timestamp::MAX));
+                }
                 if let Some((lists, record)) = details.remove(member.name) {
                     let run = FinishedRun { node: member.name.to_owned(), pool: pool.name.clone(), record };
                     agenda.results.push((self.report_write(settings, member, standing, Some(lists), now), run));

@@ -94,7 +94,13 @@ impl Configuration {
 
     /// Names the Secret with one set of a revision's inputs.
     pub fn inputs_secret(&self, revision: &Revision, inputs: ShortHash) -> ShortHash {
-        ShortHash::of(&(inputs, self.view.overlay, self.view.revoked_keys, self.credentials_fit(revision)))
+        ShortHash::of(&(
+            revision.id(),
+            inputs,
+            self.view.overlay,
+            self.view.revoked_keys,
+            self.credentials_fit(revision),
+        ))
     }
 
     fn credentials_fit(&self, revision: &Revision) -> (bool, bool) {

@@ -24,7 +24,7 @@ use crate::{
 /// The Job controller serves the whole cluster, and a Job's deadline runs while it waits in that queue.
 const JOBS_WITHOUT_PODS: usize = 16;
 /// Time for the image to be pulled and the agent to report its own deadline, before Kubernetes deletes the pod.
-const DEADLINE_MARGIN_SECONDS: u64 = 120;
+pub(super) const DEADLINE_MARGIN_SECONDS: u64 = 120;
 
 /// A run to start.
 pub(super) struct Launch {

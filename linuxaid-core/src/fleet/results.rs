@@ -1,18 +1,19 @@
 //! Finds the runs that ended, and reads how.
 
 use futures::{StreamExt, stream};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{
     CALLS_AT_ONCE, Operator, audit,
     cache::{Cache, Stored},
     configuration::Configuration,
+    jobs::DEADLINE_MARGIN_SECONDS,
     record::Report,
     survey::Survey,
 };
 use crate::{
     assignment::{Assignment, Mode},
-    observed::{Container, Job, JobPhase},
+    observed::{Container, Job, JobPhase, Kind},
     outcome::{
         Outcome,
         text::{clip, make_printable},
@@ -20,10 +21,12 @@ use crate::{
     },
     ports::cluster::{Cluster, ClusterError},
     reason::{Problem, Reason},
+    schedule::later,
     settings::Settings,
 };
 
 const RESULTS_PER_PASS: usize = 32;
+const START_SECONDS: u64 = 300;
 const MESSAGE_BYTES: usize = 500;
 const IMAGE_FAULTS: [&str; 5] =
     ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "RegistryUnavailable"];
@@ -59,12 +62,26 @@ impl Unsaved {
         lost.outcome.summary.touched = assignment.mode == Mode::Enforce;
         lost
     }
+
+    fn reason(&self) -> Option<Reason> {
+        self.outcome.summary.problem.as_ref().map(|problem| problem.reason)
+    }
 }
 
 impl Operator {
     /// The reports of some nodes whose runs ended, with the results added.
-    pub(super) async fn collect_results(&mut self, configuration: &Configuration, now: Timestamp) -> Vec<Report> {
-        let ended = self.ended_runs(&configuration.settings, now);
+    pub(super) async fn collect_results(
+        &mut self,
+        configuration: &Configuration,
+        are_pods_fresh: bool,
+        now: Timestamp,
+    ) -> Vec<Report> {
+        let mut ended = self.ended_runs(&configuration.settings, now);
+        // That a pod has not started may only mean that its watch lags.
+        let is_stuck = |ended: &mut Ended| ended.otherwise.reason() == Some(Reason::PodStuck);
+        if !are_pods_fresh && ended.extract_if(.., is_stuck).count() > 0 {
+            self.cache.lose(Kind::Pod);
+        }
         let (cluster, cache) = (&*self.cluster, &self.cache);
         let reads: Vec<_> = ended.into_iter().map(|ended| read(cluster, cache, ended, now)).collect();
         let mut reports = Vec::new();
@@ -103,7 +120,7 @@ impl Operator {
             self.unsaved.iter().map(|(node, run)| Ended { node: node.clone(), job_uid: None, otherwise: run.clone() });
         let with_job = cache.jobs.iter().filter_map(|(_, job)| {
             let assignment = survey.unsaved(&job.body).filter(|_| !self.unsaved.contains_key(&job.body.node))?;
-            ending(cache, &survey, job, assignment, settings).filter(|_| is_managed(&job.body.node, assignment))
+            ending(cache, &survey, job, assignment, settings, now).filter(|_| is_managed(&job.body.node, assignment))
         });
         without_job
             .chain(with_job)
@@ -120,6 +137,7 @@ fn ending<'a>(
     job: &'a Stored<Box<Job>>,
     assignment: &Assignment,
     settings: &Settings,
+    now: Timestamp,
 ) -> Option<Ended> {
     let ended = |job_uid, otherwise| Some(Ended { node: job.body.node.clone(), job_uid, otherwise });
     let refused = |reason, message| Unsaved::refused(assignment, Problem::new(reason, message));
@@ -155,7 +173,16 @@ fn ending<'a>(
     let has_no_pod = survey.agents(job).next().is_none();
     let warning = || cache.warnings.iter().take_while(|_| has_no_pod).find(|(_, it)| it.body.job_uid == job.uid);
     let rejected = || warning().map(|(_, it)| refused(Reason::PodRejected, it.body.message.clone()));
-    ended(None, stuck.or_else(rejected)?)
+    let is_ready = || cache.nodes.get(&job.body.node).is_some_and(|node| node.body.0.ready);
+    let is_late = start_by(assignment, settings) <= now && survey.is_starting(job) && is_ready();
+    let late = || is_late.then(|| refused(Reason::PodStuck, Reason::PodStuck.advice().to_owned()));
+    ended(None, stuck.or_else(rejected).or_else(late)?)
+}
+
+/// When a pod that has not started is given up. At the Job's deadline it could no longer be told from a run that hung.
+pub(super) fn start_by(assignment: &Assignment, settings: &Settings) -> Timestamp {
+    let seconds = START_SECONDS.min(settings.job.deadline_seconds + DEADLINE_MARGIN_SECONDS / 2);
+    later(assignment.started_at, SignedDuration::from_secs(seconds.cast_signed()))
 }
 
 async fn read(
@@ -164,6 +191,7 @@ async fn read(
     ended: Ended,
     now: Timestamp,
 ) -> (String, Result<Report, ClusterError>) {
+    let timed_out = ended.otherwise.reason() == Some(Reason::TimedOut);
     let Ended { node, job_uid, otherwise: Unsaved { assignment, mut outcome } } = ended;
     let report = async {
         let mut finished_at = now;
@@ -171,9 +199,7 @@ async fn read(
             && let Some(output) = cluster.job_output(&uid).await?
         {
             // An agent that was killed at the deadline says nothing, and the Job knows better.
-            if !output.message.trim().is_empty()
-                || outcome.summary.problem.as_ref().is_some_and(|it| it.reason != Reason::TimedOut)
-            {
+            if !(timed_out && output.message.trim().is_empty()) {
                 outcome = wire::decode(assignment.id, assignment.mode, &output);
             }
             // The node's clock is not trusted to leave the time that we watched.

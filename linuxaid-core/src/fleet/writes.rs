@@ -99,7 +99,7 @@ impl Operator {
         self.launch(configuration, launches, now).await;
         self.write_reports(reports, now).await;
         has_acted |= self.clean_up(configuration, now).await;
-        if has_acted {
+        if has_acted || !self.cache.is_whole() {
             pass.wake_at = now;
         }
         pass

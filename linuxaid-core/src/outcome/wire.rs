@@ -159,7 +159,8 @@ fn can_be_stored(summary: &Summary, lists: &Lists) -> bool {
 fn is_consistent(mode: Mode, summary: &Summary, lists: &Lists, exit_code: i32) -> bool {
     let state = State::after(mode, summary);
     let only_the_operator_knows = |reason: Reason| {
-        reason.class() == Class::Waiting || matches!(reason, Reason::Paused | Reason::ImagePull | Reason::PodRejected)
+        reason.class() == Class::Waiting
+            || matches!(reason, Reason::Paused | Reason::ImagePull | Reason::PodStuck | Reason::PodRejected)
     };
     (exit_code != 0) == (state == State::Failed)
         && !summary.problem.as_ref().is_some_and(|problem| only_the_operator_knows(problem.reason))

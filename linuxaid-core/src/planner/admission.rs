@@ -23,11 +23,15 @@ pub(super) fn starts<'a>(pool: &Pool, subjects: &[Subject], wishes: &[Wish<'a>])
     let due_since = |start: &Start| wishes[start.member].next_run.filter(|_| start.trigger >= Trigger::Retry);
     starts.sort_by_key(|start| (start.trigger, due_since(start)));
     let (most, most_enforcing) = (pool.view.limit(Mode::Report), pool.view.limit(Mode::Enforce));
-    starts.retain(|start| {
+    starts.retain_mut(|start| {
         let subject = &subjects[start.member];
         let may_enforce =
-            || load.enforcing < most_enforcing && !(load.changes_control_plane && subject.is_control_plane());
-        let is_admitted = load.runs < most && (start.mode == Mode::Report || may_enforce());
+            load.enforcing < most_enforcing && !(load.changes_control_plane && subject.is_control_plane());
+        if start.trigger == Trigger::Revocation && start.mode == Mode::Enforce && !may_enforce {
+            // The agent removes the keys itself, so they need not wait for Puppet's turn to enforce.
+            (start.mode, start.request) = (Mode::Report, None);
+        }
+        let is_admitted = load.runs < most && (start.mode == Mode::Report || may_enforce);
         if is_admitted {
             load.add(subject, start.mode);
         }

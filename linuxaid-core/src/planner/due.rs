@@ -7,7 +7,7 @@ use crate::{
     assignment::{Mode, Trial},
     revision::Revision,
     schedule,
-    status::{RunRecord, State},
+    status::{Revocation, RunRecord, State},
 };
 
 /// What a node needs, whether or not it can have it now.
@@ -28,7 +28,7 @@ pub(super) fn wish<'a>(pool: &Pool<'_, 'a>, subject: &Subject, alarm: &mut Alarm
     let next_run = slot.into_iter().chain(retry).min();
     let request = pool.requests.unserved(subject);
 
-    let trigger = if pool.revocation.is_some() && subject.last_run().is_some() && !knows_revoked_keys(pool, subject) {
+    let trigger = if may_hold_revoked_keys(pool, subject, alarm) {
         Trigger::Revocation
     } else if subject.is_chosen {
         Trigger::Trial
@@ -93,6 +93,16 @@ pub(super) fn knows_revoked_keys(pool: &Pool, subject: &Subject) -> bool {
     subject.last_run().is_some_and(|run| run.assignment.revocation == pool.revocation)
 }
 
+/// A run that failed before it could look for the keys is repeated with back-off, whatever the reason.
+fn may_hold_revoked_keys(pool: &Pool, subject: &Subject, alarm: &mut Alarm) -> bool {
+    let Some(run) = subject.last_run().filter(|_| pool.revocation.is_some()) else { return false };
+    let never_looked = subject.report.revocation == Some(Revocation::Unconfirmed)
+        && run.result.access.is_none()
+        && run.state() == State::Failed;
+    let wait = schedule::back_off(run.passing_failures.checked_sub(1).unwrap_or(u32::MAX));
+    !knows_revoked_keys(pool, subject) || (never_looked && alarm.has_come(schedule::later(run.finished_at, wait)))
+}
+
 fn awaits_its_turn(pool: &Pool, subject: &Subject) -> bool {
     subject.candidacy.is_some() && pool.rollout.phase.is_moving()
 }
@@ -111,7 +121,7 @@ fn is_outdated(pool: &Pool, subject: &Subject, last: &RunRecord, revision: &Revi
         (Mode::Enforce, Mode::Report) => !pool.view.settings.enforce,
         (Mode::Enforce, Mode::Enforce) => job.epoch != pool.rollout.epoch,
         (Mode::Report, Mode::Enforce) => {
-            subject.enforced.is_none_or(|run| run.assignment.inputs != inputs)
+            subject.enforced.is_none_or(|run| run.assignment.inputs != inputs || !run.is_conclusive())
                 || (!job.report_only && last.state() != State::InSync)
         }
     };

@@ -4,7 +4,7 @@ mod regressions;
 
 use jiff::Timestamp;
 
-use super::{Alarm, PoolView, Subject};
+use super::{Activity, Alarm, PoolView, Subject};
 use crate::{
     assignment::{Assignment, Mode},
     hash::ShortHash,
@@ -265,7 +265,9 @@ impl Tally {
         for subject in subjects {
             let job = subject.activity.assignment().filter(|job| job.trial.is_some());
             let run = subject.report.trial();
-            tally.is_running |= job.is_some() && subject.node.ready;
+            // A Job that was given up could still start, until it is gone.
+            let lingers = subject.activity == Activity::Occupied && run.is_some();
+            tally.is_running |= (job.is_some() || lingers) && subject.node.ready;
             let soak = run.filter(|run| run.result.touched).map(|run| soak_end(view, run));
             tally.soaks_until = tally.soaks_until.max(soak.filter(|end| !alarm.has_come(*end)));
             let run = run.filter(|run| in_batch(&run.assignment));

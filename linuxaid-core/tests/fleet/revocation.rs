@@ -9,7 +9,7 @@ use linuxaid_core::{
 };
 use serde_json::json;
 
-use crate::world::World;
+use crate::{controllers::Trouble, world::World};
 
 /// A well-formed public key.
 pub fn key(number: u8) -> String {
@@ -63,6 +63,20 @@ fn neither_invalid_values_nor_a_missing_secret_hold_a_revocation_up() {
     world.until_ready();
     world.cluster.state().delete(Kind::Secret, "cert");
     world.upgrade(json!({ "interval": "soon", "revokedKeys": [key(1)] }));
+    world.trouble = Some(Trouble::ImagePull);
+    world.wait(5);
+    world.trouble = None;
     world.wait(13);
     assert_eq!(holders(&world, 1), 0);
+}
+
+#[test]
+fn a_run_that_hangs_on_one_node_does_not_keep_the_key_on_the_others() {
+    let mut world = World::enforced(4, json!({ "hiera": { "keys": [key(1)] } }));
+    world.host("n0").run_time *= 100;
+    world.reboot("n0");
+    world.wait(5);
+    world.upgrade(json!({ "revokedKeys": [key(1)] }));
+    world.wait(2);
+    assert_eq!(holders(&world, 1), 1);
 }

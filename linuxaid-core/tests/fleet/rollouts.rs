@@ -300,3 +300,39 @@ fn a_revision_that_concerns_no_node_is_ready_and_still_gets_a_canary_later() {
     world.wait(600);
     assert_eq!((world.batches("bad"), world.is_halted()), (vec![vec!["a"]], true));
 }
+
+#[test]
+fn a_canary_that_reboots_too_quickly_to_go_not_ready_still_halts() {
+    for (seconds, halts) in [(5, true), (60, true), (140, false)] {
+        let mut world = World::enforced(3, json!({}));
+        world.upgrade(good("v2"));
+        world.wait(seconds);
+        world.reboot("n0");
+        world.wait(1000);
+        assert_eq!(world.message(Halted).contains("n0: The node rebooted"), halts, "after {seconds} s");
+    }
+}
+
+#[test]
+fn a_pod_that_never_starts_says_nothing_about_the_revision() {
+    let mut world = World::enforced(2, json!({}));
+    world.trouble = Some(Trouble::SlowController);
+    world.upgrade(good("v2"));
+    world.wait(301);
+    assert_eq!(world.state("n0"), (State::Failed, Some(Reason::PodStuck)));
+    world.wait(3000);
+    world.trouble = None;
+    world.until_ready();
+}
+
+#[test]
+fn a_run_that_was_cut_off_as_the_window_closed_is_repeated_when_it_opens() {
+    let rollout = json!({ "windows": [{ "start": "09:00", "end": "09:10" }] });
+    let mut world = World::enforced(1, json!({ "interval": "400h", "rollout": rollout }));
+    world.wait(595 - world.now.as_second() % 3600);
+    world.reboot("n0");
+    world.wait(3);
+    world.kill_pods("n0");
+    world.wait(24 * 3600);
+    assert_eq!(world.log(), ["n0:v1", "n0:v1?", "n0:v1"]);
+}

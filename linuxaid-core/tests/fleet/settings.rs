@@ -122,3 +122,13 @@ fn a_node_with_an_entry_can_come_and_go_without_a_new_revision() {
     world.wait(60);
     assert_eq!((world.pool("default").revision, world.log()), (revision, vec!["n1:own".to_owned()]));
 }
+
+#[test]
+fn a_value_that_moves_into_a_secret_is_masked_from_then_on() {
+    let mut world = World::enforced(1, json!({ "hiera": { "password": "hunter2hunter2" } }));
+    world.cluster.state().put_secret("data", [("a.yaml".into(), "password: hunter2hunter2".into())].into());
+    world.upgrade(json!({ "hiera": { "password": null }, "hieraSecrets": ["data"] }));
+    world.reboot("n0");
+    world.wait(60);
+    assert!(world.runs.last().unwrap().inputs.secret_strings.contains("hunter2hunter2"));
+}

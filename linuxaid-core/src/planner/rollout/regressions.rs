@@ -31,7 +31,7 @@ pub(super) fn update(
         let (job, fault) = if let Some(job) = subject.activity.assignment()
             && let Some(trial) = trial_of(job)
         {
-            (job, went_down(subject, trial).then(|| "The node went NotReady during its run.".to_owned()))
+            (job, outage(subject, job, trial, true).map(|outage| format!("The node {outage} during its run.")))
         } else if let Some(run) = subject.report.trial()
             && let Some(trial) = trial_of(&run.assignment)
         {
@@ -41,9 +41,9 @@ pub(super) fn update(
             }
             let end = soak_end(view, run);
             let in_time = now < end || subject.node.ready_changed_at <= end;
-            let fell = run.result.touched && in_time && went_down(subject, trial);
-            let message = "The node went NotReady during or soon after its run.";
-            (&run.assignment, failure(run).or_else(|| fell.then(|| message.to_owned())))
+            let outage = outage(subject, &run.assignment, trial, now <= end).filter(|_| run.result.touched && in_time);
+            let outage = outage.map(|outage| format!("The node {outage} during or soon after its run."));
+            (&run.assignment, failure(run).or(outage))
         } else {
             continue;
         };
@@ -68,6 +68,10 @@ fn failure(run: &RunRecord) -> Option<String> {
     run.result.problem.as_ref().filter(|_| is_new).map(|problem| format!("{}: {}", problem.reason, problem.message))
 }
 
-fn went_down(subject: &Subject, trial: Trial) -> bool {
-    !subject.node.ready || subject.node.ready_changed_at != trial.ready_since
+/// A quick reboot never shows as NotReady, and has no time of its own, so it counts only while the node is watched.
+fn outage(subject: &Subject, job: &Assignment, trial: Trial, is_watched: bool) -> Option<&'static str> {
+    let went_not_ready = !subject.node.ready || subject.node.ready_changed_at != trial.ready_since;
+    went_not_ready
+        .then_some("went NotReady")
+        .or((is_watched && job.boot != subject.identity.boot).then_some("rebooted"))
 }
