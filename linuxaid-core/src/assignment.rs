@@ -101,6 +101,4 @@ pub struct Briefing {
     pub deadline_seconds: u64,
     /// Whether Puppet logs at debug level.
     pub debug: bool,
-    /// Nothing but the interval or a retry caused this run.
-    pub routine: bool,
 }

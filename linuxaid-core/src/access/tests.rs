@@ -65,7 +65,7 @@ impl Run {
         let briefing: Briefing = serde_json::from_value(json!({
             "run": "000000000000", "node": "a", "pool": "default", "labels": {}, "mode": self.mode,
             "revision": "000000000000", "removeRevokedKeys": self.removes, "deadlineSeconds": 60,
-            "debug": false, "routine": false,
+            "debug": false,
         }))
         .unwrap();
         let code = json!({ "repo": { "url": "https://git.example/r", "commit": "a".repeat(40) } });

@@ -91,7 +91,6 @@ impl Launch {
             remove_revoked_keys: view.settings.enforce,
             deadline_seconds: settings.job.deadline_seconds,
             debug: start.debug,
-            routine: matches!(start.trigger, Trigger::Slot | Trigger::Retry),
         };
         let job = NewJob {
             name: naming::job_name(&release.name, member.name),

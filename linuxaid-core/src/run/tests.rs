@@ -38,7 +38,6 @@ impl Bench {
         let briefing = json!({
             "run": "000000000001", "node": "worker-1", "pool": "storage", "labels": { "zone": "a" }, "mode": "Report",
             "revision": "000000000002", "removeRevokedKeys": false, "deadlineSeconds": 1200, "debug": false,
-            "routine": false,
         });
         let inputs = json!({
             "program": {

@@ -130,7 +130,6 @@ fn each_node_runs_once_an_interval_at_the_time_that_its_report_names() {
     world.forget_runs();
     world.wait(3 * 3600);
     assert_eq!(world.log().len(), 3 * 20);
-    assert!(world.runs[20..].iter().all(|run| run.job.briefing.routine));
 }
 
 #[test]

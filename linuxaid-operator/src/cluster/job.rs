@@ -130,7 +130,6 @@ mod tests {
                 remove_revoked_keys: true,
                 deadline_seconds: 1200,
                 debug: false,
-                routine: false,
             },
             assignment,
             inputs_secret: "la-inputs".into(),

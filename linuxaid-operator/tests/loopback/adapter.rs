@@ -166,7 +166,7 @@ fn new_job(node: &str) -> Result<NewJob> {
     }))?;
     let briefing = serde_json::from_value(json!({
         "run": hash, "node": node, "pool": "default", "labels": {}, "mode": "Report", "revision": hash,
-        "removeRevokedKeys": false, "deadlineSeconds": 600, "debug": false, "routine": false,
+        "removeRevokedKeys": false, "deadlineSeconds": 600, "debug": false,
     }))?;
     Ok(NewJob {
         name: naming::job_name(RELEASE, node),
