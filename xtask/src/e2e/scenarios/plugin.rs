@@ -41,7 +41,7 @@ fn plans_approves_and_shows_a_change(test: &Test) -> Result<()> {
     holds(&plugin.expect(0, &format!("status {WORKER}"))?, &["The last run made", "+ User[alice]"]);
     let history: Value = serde_json::from_str(&plugin.expect(0, &format!("history {WORKER} -o json"))?)?;
     assert_eq!([&history[0]["mode"], &history[1]["mode"]], ["Enforce", "Report"]);
-    holds(&plugin.expect(0, &format!("logs {WORKER}"))?, &["User[alice]/ensure: created"]);
+    holds(&plugin.expect(0, &format!("logs {WORKER}"))?, &["User[alice]/ensure (notice): created"]);
     holds(&plugin.expect(0, "access --user alice")?, &["alice@example.com", " managed ", "yes", WORKER]);
     let bob = BOB_KEY.split(' ').nth(2).context("the key has no comment")?;
     holds(&plugin.expect(0, &format!("access --key {bob}"))?, &["No login matches on the 1 node"]);
@@ -79,7 +79,7 @@ fn runs_pauses_and_resumes(test: &Test) -> Result<()> {
     test.run_on(WORKER, "touch /etc/repaired")?;
     plugin.expect(0, "run --pool default --debug")?;
 
-    holds(&plugin.expect(0, &format!("logs -f {WORKER}"))?, &["Debug:", "Applied catalog"]);
+    holds(&plugin.expect(0, &format!("logs -f {WORKER}"))?, &["(debug)", "Applied catalog"]);
 
     test.note("a pool and a node can be paused");
     plugin.expect(0, "pause")?;
