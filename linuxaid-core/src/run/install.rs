@@ -144,9 +144,17 @@ impl Installer<'_> {
     }
 }
 
-/// Package managers end with their error.
+/// The last lines that speak of a failure or, if none does, the last of all.
 fn last_words(output: &str) -> String {
-    let lines: Vec<_> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    let mut lines: Vec<_> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    let tells_why = |line: &&str| {
+        let line = line.to_lowercase();
+        line.starts_with("e: ")
+            || ["error", "fail", "not found", "depends", "lock"].iter().any(|word| line.contains(word))
+    };
+    if lines.iter().any(tells_why) {
+        lines.retain(tells_why);
+    }
     lines[lines.len().saturating_sub(3)..].join(" ")
 }
 

@@ -61,9 +61,14 @@ impl Recipe<'_> {
             }
             Platform::Sles(major) => {
                 let options = format!("--reposd-dir {WORKSPACE}/repos --cache-dir {WORKSPACE}/cache");
-                let install = format!("zypper --non-interactive {options} install --no-recommends --from {COLLECTION}");
-                let import = command("rpm --import", [&format!("{WORKSPACE}/key.asc")]);
-                let commands = vec![import, command(&install, [&self.package('=', "")])];
+                let zypper = format!("zypper --non-interactive {options}");
+                // An install that refreshes would also ask the host's services for their repositories.
+                let install = format!("{zypper} --no-refresh install --no-recommends --from {COLLECTION}");
+                let commands = vec![
+                    command("rpm --import", [&format!("{WORKSPACE}/key.asc")]),
+                    command(&zypper, ["refresh", COLLECTION]),
+                    command(&install, [&self.package('=', "")]),
+                ];
                 self.rpm(key, &format!("sles/{major}"), "gpgcheck=1\nrepo_gpgcheck=0\npkg_gpgcheck=1", commands)
             }
         }

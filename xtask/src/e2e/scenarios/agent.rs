@@ -27,27 +27,18 @@ fn publish(test: &Test, format: &str) -> Result<()> {
     test.run_on(WORKER, &format!("set -- {format}\n{script}")).map(drop)
 }
 
-/// While this lives, the worker has no agent.
-struct WithoutAgent<'a>(&'a Test<'a>);
-
-impl<'a> WithoutAgent<'a> {
-    fn new(test: &'a Test<'a>) -> Result<Self> {
-        test.run_on(WORKER, "cp /usr/bin/puppet{,.hidden}; rm /usr/bin/puppet; test ! -e /usr/bin/puppet")
-            .map(|_| Self(test))
-    }
-}
-
-impl Drop for WithoutAgent<'_> {
-    fn drop(&mut self) {
-        if let Err(error) = self.0.run_on(WORKER, "cp /usr/bin/puppet{.hidden,}; rm /usr/bin/puppet.hidden") {
-            eprintln!("{error:#}");
-        }
-    }
+/// Until the next reset, the worker's agent is a link to nothing. A removed file can come back on an overlay.
+fn hide_agent(test: &Test) -> Result<()> {
+    test.run_on(WORKER, "cp /usr/bin/puppet{,.hidden}; ln -sfT /nonexistent /usr/bin/puppet").map(drop)
 }
 
 fn expect_refusal(test: &Test, release: &Release) -> Result<Report> {
     let refused = release.next_result(WORKER, &Report::default())?;
-    test.note(&refused.expect(State::Failed, Some(Reason::AgentInstallFailed))?.status.message);
+    let message = &refused.expect(State::Failed, Some(Reason::AgentInstallFailed))?.status.message;
+    assert!(
+        ["ignature verification failed", "GPG check FAILED"].iter().any(|words| message.contains(words)),
+        "{message}"
+    );
     test.run_on(WORKER, "test ! -e /opt/puppetlabs/puppet/bin/puppet")?;
     Ok(refused)
 }
@@ -66,7 +57,7 @@ fn is_installed_by_apt(test: &Test) -> Result<()> {
     let authority = test.run_on(WORKER, serve)?;
     let inventory = || test.run_on(WORKER, "dpkg-query -W; find /etc/apt -type f");
     let before = inventory()?;
-    let _bare = WithoutAgent::new(test)?;
+    hide_agent(test)?;
     let mut release = test.install(json!({
         "nodeSelector": only_on(&[WORKER]),
         "caBundle": authority,
@@ -104,8 +95,9 @@ fn is_installed_from_rpms(test: &Test, id: &str, version: &str) -> Result<()> {
     let proxy = format!("http://{}", listener.local_addr()?);
     runtime.spawn(axum::serve(listener, axum::Router::new().fallback(serve).with_state(root.to_owned())).into_future());
 
-    test.run_on(WORKER, &format!("rm /etc/os-release; printf 'ID={id}\nVERSION_ID={version}\n' >/etc/os-release"))?;
-    let _bare = WithoutAgent::new(test)?;
+    let disguise = format!("printf 'ID={id}\\nVERSION_ID={version}\\n' >/srv/os; ln -sfT /srv/os /etc/os-release");
+    test.run_on(WORKER, &disguise)?;
+    hide_agent(test)?;
     let key = |path: &str| test.run_on(WORKER, &format!("cat {path}"));
     let mut release = test.install(json!({
         "nodeSelector": only_on(&[WORKER]),

@@ -117,7 +117,7 @@ fn a_full_disk_and_local_edits_do_no_harm(test: &Test) -> Result<()> {
     test.run_on(WORKER, "touch /srv/before")?;
     release.run(WORKER)?.expect(State::InSync, None)?;
     let written = "find /opt/obmondo /etc/puppetlabs /etc/obmondo -type f -cnewer /srv/before -printf '%f\\n'";
-    assert_eq!(test.run_on(WORKER, written)?, "state.yaml\ntransactionstore.yaml");
+    assert_eq!(test.run_on(WORKER, written)?, "state.yaml");
     Ok(())
 }
 
