@@ -51,6 +51,16 @@ pub(crate) fn read(bytes: &[u8], budget: &mut Budget) -> Result<File, Unreadable
         let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
         at_line(line, "this is not UTF-8; save the file as UTF-8")
     })?;
+    read_text(text, budget).map_err(|mut unreadable| {
+        // Text that was copied from a web page or a chat looks right, so the line alone would not help.
+        if let Some(index) = text.lines().position(|line| line.contains('\u{a0}')) {
+            unreadable.message += &format!(" (line {} has a no-break space, which is no space to YAML)", index + 1);
+        }
+        unreadable
+    })
+}
+
+fn read_text(text: &str, budget: &mut Budget) -> Result<File, Unreadable> {
     let parser = Parser::new_from_str(text);
     let mut reader = Reader { parser, line: 1, budget, deepest: 0, anchors: BTreeMap::new(), file: File::default() };
     while let Some(event) = reader.next()? {

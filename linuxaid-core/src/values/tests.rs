@@ -18,6 +18,7 @@ fn an_unreadable_file_gets_its_line_and_cause() {
         (b"- a\n", "f: line 1: expected `key: value` lines"),
         (b"a: &x\n  b: *x\n", "f: line 2: an alias stands inside its own anchor"),
         (b"a: {{ template }}\n", "f: line 1: a key must be text"),
+        (b"a:\xc2\xa01\n", "f: line 1: expected `key: value` lines (line 1 has a no-break space"),
         (b"a: .inf\n", "f: line 1: infinity and NaN cannot be stored"),
     ] {
         assert!(refusal(content).starts_with(expected), "{}", refusal(content));
