@@ -1,5 +1,7 @@
 //! Our Hiera writer and merge on seeded random data, with a node's Puppet as the oracle.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, anyhow};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -23,7 +25,7 @@ fn is_read_and_merged_as_by_puppet(test: &Test) -> Result<()> {
     let runner = &mut TestRunner::deterministic();
 
     test.note("Puppet reads back what we write");
-    let floats = (-9..9, -300..15).prop_map(|(digit, exponent)| f64::from(digit) * 10_f64.powi(exponent));
+    let floats = r"-?[1-9]\.[0-9]{1,4}e(-1?[0-7]|1?[0-4])".prop_map(|text| text.parse::<f64>().expect("it is a float"));
     let leaf = prop_oneof![
         4 => TEXT.prop_map(Value::from),
         1 => (-(1_i64 << 53)..1 << 53).prop_map(Value::from),
@@ -34,11 +36,12 @@ fn is_read_and_merged_as_by_puppet(test: &Test) -> Result<()> {
     written["cases"]["k".repeat(linuxaid_core::limits::KEY_BYTES)] = json!("the longest key");
     assert_cases(&look_up(test, std::slice::from_ref(&written))?, &written["cases"]);
 
-    // Puppet has no counterpart of null and of the empty list, which take away.
+    // Puppet has no counterpart of null and of the empty list, which take away. It is given two layers, because it
+    // merges from the top down, and so joins two lists even where a layer between them has replaced the lower one.
     test.note("its deep merge gives what ours does");
     let leaf = prop_oneof!["[xyz]".prop_map(Value::from), (0..3).prop_map(Value::from), Just(json!(true))];
     let values = nested(leaf, "[abc]", 1);
-    let layers = [layer(runner, &values)?, layer(runner, &values)?, layer(runner, &values)?];
+    let layers = [layer(runner, &values)?, layer(runner, &values)?];
     let mut merged = Map::new();
     for layer in &layers {
         overlay(&mut merged, &layer.clone().into());
@@ -48,6 +51,8 @@ fn is_read_and_merged_as_by_puppet(test: &Test) -> Result<()> {
 }
 
 /// Maps and lists of `leaf`, with at least `least` entries each.
+///
+/// No list repeats an item: we keep a lone layer's list as it is written, and Puppet's merge does so only at times.
 fn nested(
     leaf: impl Strategy<Value = Value> + 'static,
     key: &'static str,
@@ -55,7 +60,11 @@ fn nested(
 ) -> impl Strategy<Value = Value> {
     leaf.prop_recursive(3, 30, 3, move |inner| {
         let map = prop::collection::btree_map(key, inner.clone(), least..4).prop_map(Value::from_iter);
-        prop_oneof![2 => map, 1 => prop::collection::vec(inner, least..4).prop_map(Value::from)]
+        let list = prop::collection::vec(inner, least..4).prop_map(|items| {
+            let mut seen = HashSet::new();
+            items.into_iter().filter(|item| seen.insert(item.clone())).collect::<Value>()
+        });
+        prop_oneof![2 => map, 1 => list]
     })
 }
 
@@ -82,10 +91,9 @@ fn look_up(test: &Test, layers: &[Map<String, Value>]) -> Result<Value> {
 }
 
 fn assert_cases(puppets: &Value, ours: &Value) {
-    // serde_json may read a float's last digit differently from how it wrote it.
-    let ours: Map<String, Value> = serde_json::from_str(&ours.to_string()).expect("the cases are a map");
+    let ours = ours.as_object().expect("the cases are a map");
     assert!(ours.len() >= CASES);
-    for (name, case) in &ours {
+    for (name, case) in ours {
         assert_eq!(&puppets[name], case, "{name}: Puppet's is on the left");
     }
 }

@@ -50,7 +50,8 @@ fn from_kubeaids_chart_with_kubectl_apply(test: &Test) -> Result<()> {
 fn from_kubeaids_chart(test: &Test, job: &str, deploy: impl Fn(&str, &str) -> Result<String>) -> Result<()> {
     let release = with_alice(test);
     let values = release.values.to_string();
-    let operator_is_up = || test.kubectl(&["rollout", "status", "--timeout=3m", &format!("deploy/{RELEASE}-operator")]);
+    let operator_is_up =
+        || test.kubectl(&["rollout", "status", "--timeout=90s", &format!("deploy/{RELEASE}-operator")]);
     deploy(KUBEAID_CHART, &values)?;
     start_old_job(test, job)?;
     leave_old_files(test)?;
