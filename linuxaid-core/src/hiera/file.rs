@@ -84,3 +84,15 @@ fn number_text(number: &Number) -> String {
     let sign = if exponent.starts_with(['+', '-']) { "" } else { "+" };
     format!("{mantissa}{point}e{sign}{exponent}")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_float_keeps_its_last_digit() {
+        let data = serde_json::from_str(r#"{"a": 7e-119, "b": 0.21291890726713458}"#).unwrap();
+        let file = to_file(&data);
+        assert!(file.contains("7.0e-119") && file.contains("0.21291890726713458"), "{file}");
+    }
+}
