@@ -33,11 +33,13 @@ pub fn converge(test: &Test, directory: &Path, reference: &str) -> Result<()> {
     let mut reports = release.ready()?;
     release.show("get nodereports")?;
     expect_all(&reports, &NODES, State::InSync)?;
+    // LinuxAid writes a comment of its own after the key.
+    let key = ALICE_KEY.rsplit_once(' ').map_or(ALICE_KEY, |(key, _comment)| key);
     let proof = "id alice; cat ~alice/.ssh/authorized_keys";
     for node in NODES {
         let output = test.run_on(node, proof)?;
         println!("root@{node}# {proof}\n{output}");
-        ensure!(output.contains(ALICE_KEY), "{node} lacks alice's key");
+        ensure!(output.contains(key), "{node} lacks alice's key");
     }
 
     for _ in 0..MAX_FURTHER_RUNS {
