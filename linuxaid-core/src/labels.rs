@@ -1,30 +1,58 @@
 //! A node's labels, and what Kubernetes accepts as a label or a name.
 
-/// Labels packed into one string, because the operator holds those of every node.
-///
-/// Kubernetes allows neither `=` nor a line break in a label.
+use std::{collections::HashSet, sync::Arc};
+
+/// One node's labels.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Labels(Box<str>);
+pub struct Labels(Box<[Arc<Label>]>);
+
+/// Keeps each label once, however many nodes have it. The operator holds those of every node, and most are the same.
+#[derive(Debug, Default)]
+pub struct LabelStore {
+    labels: HashSet<Arc<Label>>,
+    /// The size at which labels that no node has any more are dropped.
+    sweep_at: usize,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Label {
+    key: Box<str>,
+    value: Box<str>,
+}
 
 impl Labels {
     /// The value of one label.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.split_terminator('\n').find_map(|line| line.strip_prefix(key)?.strip_prefix('='))
+        self.0.iter().find(|label| *label.key == *key).map(|label| &*label.value)
     }
 
     /// All keys and values.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.split_terminator('\n').filter_map(|line| line.split_once('='))
+        self.0.iter().map(|label| (&*label.key, &*label.value))
     }
 }
 
 impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Labels {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(labels: I) -> Self {
-        let mut packed = String::new();
-        for (key, value) in labels {
-            packed.extend([key.as_ref(), "=", value.as_ref(), "\n"]);
+        let label = |(key, value): (K, V)| Arc::new(Label { key: key.as_ref().into(), value: value.as_ref().into() });
+        Self(labels.into_iter().map(label).collect())
+    }
+}
+
+impl LabelStore {
+    /// The same labels, in the memory of equal ones that went through this store before.
+    pub fn share(&mut self, mut labels: Labels) -> Labels {
+        if self.labels.len() >= self.sweep_at {
+            self.labels.retain(|label| Arc::strong_count(label) > 1);
+            self.sweep_at = 2 * self.labels.len();
         }
-        Self(packed.into())
+        for label in &mut labels.0 {
+            match self.labels.get(label) {
+                Some(known) => *label = Arc::clone(known),
+                None => drop(self.labels.insert(Arc::clone(label))),
+            }
+        }
+        labels
     }
 }
 
@@ -61,4 +89,22 @@ pub(crate) fn is_object_name(text: &str) -> bool {
                 && part.trim_matches('-') == part
                 && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
         })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_store_keeps_a_common_label_once_and_forgets_those_of_nodes_that_went() {
+        let labels = |node: usize| Labels::from_iter([("name", node.to_string()), ("zone", "a".to_owned())]);
+        let mut store = LabelStore::default();
+        let first = store.share(labels(0));
+        for node in 1..1000 {
+            let shared = store.share(labels(node));
+            assert_eq!(shared, labels(node));
+            assert!(Arc::ptr_eq(&shared.0[1], &first.0[1]));
+        }
+        assert!(store.labels.len() < 10, "{} are kept", store.labels.len());
+    }
 }

@@ -69,7 +69,7 @@ impl KubeCluster {
     }
 
     async fn read(&self, kind: Kind, request: api::Request) -> Result<Object, CallError> {
-        slim::object(kind, &self.api.call(request).await?, self.api.installation())
+        slim::object(kind, &self.api.call(request).await?, &self.api)
     }
 
     async fn delete(&self, kind: Kind, name: &str, uid: Option<&str>) -> Result<(), ClusterError> {

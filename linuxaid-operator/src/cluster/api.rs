@@ -1,11 +1,20 @@
 //! Calls to the API server: where each kind lives, deadlines, and errors that quote no response.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use futures::{AsyncBufRead, AsyncReadExt};
 use k8s_openapi::api::{batch::v1 as batch, core::v1 as core};
 use kube::{Client, Resource};
-use linuxaid_core::{naming, observed::Kind, ports::cluster::ClusterError};
+use linuxaid_core::{
+    labels::{LabelStore, Labels},
+    naming,
+    observed::Kind,
+    ports::cluster::ClusterError,
+};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -30,6 +39,7 @@ pub type Request = http::Request<Vec<u8>>;
 pub struct Api {
     client: Client,
     installation: Arc<Installation>,
+    labels: Arc<Mutex<LabelStore>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -64,11 +74,16 @@ impl Api {
         // kube would repeat a create that timed out, and then take our own object for someone else's.
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_DEADLINE);
-        Ok(Self { client: Client::try_from(config)?, installation: Arc::new(installation) })
+        Ok(Self { client: Client::try_from(config)?, installation: Arc::new(installation), labels: Arc::default() })
     }
 
     pub fn installation(&self) -> &Installation {
         &self.installation
+    }
+
+    /// A Node's labels, in memory that they share with those of the other Nodes that were read.
+    pub fn share(&self, labels: Labels) -> Labels {
+        self.labels.lock().expect("no holder panics").share(labels)
     }
 
     /// Builds requests for a resource in the release's namespace.

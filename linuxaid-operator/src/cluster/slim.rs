@@ -17,7 +17,7 @@ use serde::{
 use serde_json::{Map, Value};
 
 use super::{
-    api::{CallError, Installation},
+    api::{Api, CallError},
     job::{ASSIGNMENT_ANNOTATION, JOB_UID_LABEL},
 };
 
@@ -93,25 +93,25 @@ macro_rules! by_kind {
     };
 }
 
-pub fn object(kind: Kind, json: &[u8], installation: &Installation) -> Result<Object, CallError> {
-    fn read<T: Slim>(json: &[u8], installation: &Installation) -> Result<Object, CallError> {
-        serde_json::from_slice::<T>(json)?.into_object(installation)
+pub fn object(kind: Kind, json: &[u8], api: &Api) -> Result<Object, CallError> {
+    fn read<T: Slim>(json: &[u8], api: &Api) -> Result<Object, CallError> {
+        serde_json::from_slice::<T>(json)?.into_object(api)
     }
-    by_kind!(kind, read(json, installation))
+    by_kind!(kind, read(json, api))
 }
 
-pub fn page(kind: Kind, json: &[u8], installation: &Installation) -> Result<(Vec<Object>, ListMeta), CallError> {
-    fn read<T: Slim>(json: &[u8], installation: &Installation) -> Result<(Vec<Object>, ListMeta), CallError> {
+pub fn page(kind: Kind, json: &[u8], api: &Api) -> Result<(Vec<Object>, ListMeta), CallError> {
+    fn read<T: Slim>(json: &[u8], api: &Api) -> Result<(Vec<Object>, ListMeta), CallError> {
         let page: Page<T> = serde_json::from_slice(json)?;
-        let objects = page.items.into_iter().flatten().map(|item| item.into_object(installation));
+        let objects = page.items.into_iter().flatten().map(|item| item.into_object(api));
         Ok((objects.collect::<Result<_, _>>()?, page.metadata))
     }
-    by_kind!(kind, read(json, installation))
+    by_kind!(kind, read(json, api))
 }
 
-pub fn event(kind: Kind, line: &[u8], installation: &Installation) -> Result<Seen, CallError> {
-    fn read<T: Slim>(line: &[u8], installation: &Installation) -> Result<Object, CallError> {
-        WatchEvent::<T>::parse(line)?.object.into_object(installation)
+pub fn event(kind: Kind, line: &[u8], api: &Api) -> Result<Seen, CallError> {
+    fn read<T: Slim>(line: &[u8], api: &Api) -> Result<Object, CallError> {
+        WatchEvent::<T>::parse(line)?.object.into_object(api)
     }
     // The event's type decides the shape of its object.
     match WatchEvent::<IgnoredAny>::parse(line)?.r#type.as_str() {
@@ -125,14 +125,14 @@ pub fn event(kind: Kind, line: &[u8], installation: &Installation) -> Result<See
             Ok(Seen { version: metadata.resource_version, change: Some(change) })
         }
         _ => {
-            let object = by_kind!(kind, read(line, installation))?;
+            let object = by_kind!(kind, read(line, api))?;
             Ok(Seen { version: object.version.to_string(), change: Some(Change::Put(object)) })
         }
     }
 }
 
 trait Slim: DeserializeOwned {
-    fn into_object(self, installation: &Installation) -> Result<Object, CallError>;
+    fn into_object(self, api: &Api) -> Result<Object, CallError>;
 }
 
 impl Metadata {
@@ -160,7 +160,7 @@ impl Pod {
 }
 
 impl Slim for Pod {
-    fn into_object(mut self, _: &Installation) -> Result<Object, CallError> {
+    fn into_object(mut self, _: &Api) -> Result<Object, CallError> {
         let PodStatus { phase, reason, message, .. } = &self.status;
         let agent = match self.agent() {
             Some(ContainerState { terminated: Some(ending), .. }) => Container::Exited(ending.exit_code),
@@ -177,7 +177,7 @@ impl Slim for Pod {
 }
 
 impl Slim for Job {
-    fn into_object(self, _: &Installation) -> Result<Object, CallError> {
+    fn into_object(self, _: &Api) -> Result<Object, CallError> {
         let Self { metadata, spec, status } = self;
         let ends = ["Complete", "SuccessCriteriaMet", "Failed", "FailureTarget"];
         let end = status.conditions.iter().find(|end| end.status == "True" && ends.contains(&end.r#type.as_str()));
@@ -200,12 +200,12 @@ impl Slim for Job {
 }
 
 impl Slim for Node {
-    fn into_object(self, _: &Installation) -> Result<Object, CallError> {
+    fn into_object(self, api: &Api) -> Result<Object, CallError> {
         let Self { mut metadata, spec, status } = self;
         let created_at = metadata.creation_timestamp.unwrap_or_default();
         let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
         let node = observed::Node {
-            labels: metadata.labels.iter().collect(),
+            labels: api.share(metadata.labels.iter().collect()),
             created_at,
             ready: ready.is_some_and(|ready| ready.status == "True"),
             ready_changed_at: ready.and_then(|ready| ready.last_transition_time).unwrap_or(created_at),
@@ -222,21 +222,21 @@ impl Slim for Node {
 }
 
 impl Slim for ConfigMap {
-    fn into_object(mut self, _: &Installation) -> Result<Object, CallError> {
+    fn into_object(mut self, _: &Api) -> Result<Object, CallError> {
         self.metadata.with(Body::Settings(self.data.remove("settings.json").unwrap_or_default()))
     }
 }
 
 /// Of Secrets, only the metadata is ever asked for.
 impl Slim for Named {
-    fn into_object(self, installation: &Installation) -> Result<Object, CallError> {
-        let ours = self.metadata.labels.get(naming::RELEASE_LABEL) == Some(&installation.fullname);
+    fn into_object(self, api: &Api) -> Result<Object, CallError> {
+        let ours = self.metadata.labels.get(naming::RELEASE_LABEL) == Some(&api.installation().fullname);
         self.metadata.with(Body::Secret(observed::Secret { ours }))
     }
 }
 
 impl Slim for Pool {
-    fn into_object(self, _: &Installation) -> Result<Object, CallError> {
+    fn into_object(self, _: &Api) -> Result<Object, CallError> {
         // No default stands in for an unreadable pool: it would lift a pause or a halt.
         let unreadable =
             |error| CallError::Broken(format!("{} is unreadable ({error}); correct it", self.metadata.name));
@@ -247,13 +247,13 @@ impl Slim for Pool {
 }
 
 impl Slim for Report {
-    fn into_object(self, _: &Installation) -> Result<Object, CallError> {
+    fn into_object(self, _: &Api) -> Result<Object, CallError> {
         self.metadata.with(Body::Report(self.status))
     }
 }
 
 impl Slim for Event {
-    fn into_object(self, _: &Installation) -> Result<Object, CallError> {
+    fn into_object(self, _: &Api) -> Result<Object, CallError> {
         let warning = observed::JobWarning { job_uid: self.involved_object.uid, message: self.message };
         self.metadata.with(Body::JobWarning(warning))
     }

@@ -22,8 +22,8 @@ use super::{
     slim::{self, Seen},
 };
 
-/// About 1.5 MB of Nodes or reports.
-const PAGE: u32 = 100;
+/// Under 1 MB of Nodes or reports.
+const PAGE: u32 = 60;
 /// A full queue makes its watch wait, so memory stays bounded however long a pass takes.
 const QUEUE: usize = 512;
 /// The server ends each watch after this long, so a longer silence means a dead connection.
@@ -124,7 +124,7 @@ impl Watch {
         let mut stream = self.api.open(request).await?;
         let mut line = Vec::new();
         while within(SILENCE, async { Ok(stream.read_until(b'\n', &mut line).await?) }).await? > 0 {
-            let Seen { version, change } = slim::event(self.kind, &line, self.api.installation())?;
+            let Seen { version, change } = slim::event(self.kind, &line, &self.api)?;
             line.clear();
             if let Some(change) = change {
                 if self.changes.send(change).await.is_err() {
@@ -154,7 +154,7 @@ async fn list(api: &Api, kind: Kind) -> Result<(Vec<Object>, String), CallError>
             Kind::Secret => api.of(kind).list_metadata(&parameters)?,
             _ => api.of(kind).list(&parameters)?,
         };
-        let (more, page) = slim::page(kind, &api.call(request).await?, api.installation())?;
+        let (more, page) = slim::page(kind, &api.call(request).await?, api)?;
         objects.extend(more);
         match page.continue_.filter(|token| !token.is_empty()) {
             Some(token) => parameters.continue_token = Some(token),

@@ -2,12 +2,12 @@
 
 use std::{path::Path, time::Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::{contained::Contained, table::Column};
 use crate::{
-    loopback::{ControlPlane, PATIENCE, fetch, node_name},
-    process::{Process, free_ports, retry},
+    loopback::{ControlPlane, fetch, node_name},
+    showcase::Plugin,
 };
 
 const REPEATS: usize = 5;
@@ -21,6 +21,8 @@ const COMMANDS: &[(&str, i32)] = &[
     ("access", 0),
     ("history NODE", 0),
     ("logs NODE", 0),
+    ("validate -f VALUES", 0),
+    ("explain -f VALUES --node NODE", 0),
     ("pause", 0),
     ("resume", 0),
 ];
@@ -28,19 +30,13 @@ const PAGES: &[&str] = &["/", "/plan", "/access", "/nodes/NODE"];
 
 pub fn measure(plane: &ControlPlane, operator: &Contained, plugin: &Path, column: &mut Column) -> Result<()> {
     let node = node_name(0);
-    let command = |line: &str| plane.sh.cmd(plugin).args(line.replace("NODE", &node).split(' ')).quiet();
+    let plugin = Plugin::new(plugin, plane.kubeconfig());
+    let values = ["base.json", "values.json"].map(|file| plane.path(file).display().to_string()).join(" -f ");
     for (line, code) in COMMANDS {
-        time(column, &format!("`kubectl linuxaid {line}`"), || {
-            let output = command(line).ignore_status().output()?;
-            ensure!(output.status.code() == Some(*code), "{line}: {}", String::from_utf8_lossy(&output.stderr));
-            Ok(())
-        })?;
+        let arguments = line.replace("NODE", &node).replace("VALUES", &values);
+        time(column, &format!("`kubectl linuxaid {line}`"), || plugin.expect(*code, &arguments).map(drop))?;
     }
-
-    let [port] = free_ports()?;
-    let address = format!("127.0.0.1:{port}");
-    let _server = Process::start(command(&format!("dashboard --port {port}")).into(), &plane.path("dashboard.log"))?;
-    retry("the dashboard", PATIENCE, || fetch(&address, "/style.css"))?;
+    let (_server, address) = plugin.dashboard()?;
     for page in PAGES {
         time(column, &format!("Dashboard `{page}`"), || fetch(&address, &page.replace("NODE", &node)).map(drop))?;
     }

@@ -69,11 +69,12 @@ impl Contained {
         Ok(Duration::from_millis(10 * ticks.map(str::parse::<u64>).sum::<Result<u64, _>>()?))
     }
 
-    /// Its highest resident set size so far, with the pages of its program and libraries.
-    pub fn peak_kib(&self) -> Result<u64> {
+    /// One of the kernel's figures for its memory, such as `VmHWM`.
+    pub fn memory(&self, figure: &str) -> Result<String> {
         let status = self.read("status")?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        Ok(peak.context("the kernel gave no peak")?.trim().parse()?)
+        let kib = status.lines().find_map(|line| line.strip_prefix(figure)?.strip_prefix(':')?.strip_suffix("kB"));
+        let kib: f64 = kib.with_context(|| format!("the kernel gave no {figure}"))?.trim().parse()?;
+        Ok(format!("{:.1} MiB", kib / 1024.0))
     }
 
     fn read(&self, file: &str) -> Result<String> {

@@ -119,7 +119,9 @@ impl Bench {
         let mut note = |what: &str, value: String| self.column.note(format!("{name}: {what}"), value);
         note("time", format!("{:.1} s", took.as_secs_f64()));
         note("CPU", format!("{:.2} s ({:.1}m)", cpu.as_secs_f64(), 1000.0 * cpu.div_duration_f64(took)));
-        note("peak RSS", format!("{:.1} MiB", self.operator.peak_kib()? as f64 / 1024.0));
+        note("peak RSS", self.operator.memory("VmHWM")?);
+        // The rest is the program's own pages, of which the kernel keeps as many as it likes.
+        note("anonymous RSS at the end", self.operator.memory("RssAnon")?);
         note("requests", (after.requests - before.requests).to_string());
         note("writes but the Lease's", (after.writes - before.writes).to_string());
         let megabytes = |bytes: u64| bytes as f64 / 1e6;
