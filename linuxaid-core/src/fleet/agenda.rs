@@ -42,7 +42,7 @@ impl Operator {
         }
         let no_report = NodeStatus::default();
         let mut members = self.members(settings, &survey, &fresh, &no_report);
-        let room = jobs::room(&self.cache, &survey);
+        let room = jobs::room(&survey);
         let (results, pools, withdrawals, launches, reports) = Default::default();
         let mut agenda = Agenda { results, pools, withdrawals, launches, reports, wake_at: Timestamp::MAX };
 

@@ -37,6 +37,9 @@ pub(super) fn run(report: &Report, settings: &Settings, cache: &Cache) {
     if let (Some(earlier), Some(current)) = (&report.earlier_access, &report.details.access) {
         let (before, after) = (ways_in(earlier), ways_in(current));
         let [added, removed] = [after.difference(&before), before.difference(&after)].map(Vec::from_iter);
+        if before == after {
+            return;
+        }
         let is_complete = earlier.omitted == 0 && current.omitted == 0;
         tracing::info!(target: "audit", event = "access", node, node_uid, run = %job.id, ?added, ?removed, is_complete, "access changed");
     }

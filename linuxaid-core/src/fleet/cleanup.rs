@@ -58,7 +58,7 @@ impl Operator {
         let survey = Survey::new(cache);
         let is_managed =
             |node: &str| cache.nodes.get(node).is_some_and(|it| settings.pools_of(&it.body.0.labels).next().is_some());
-        let ours = cache.jobs.iter().filter(|(_, job)| job.body.assignment.is_some());
+        let ours = survey.open_jobs.iter().copied().filter(|(_, job)| job.body.assignment.is_some());
         let jobs = ours.filter_map(|(name, job)| {
             let is_saved = survey.unsaved(&job.body).is_none();
             let is_stray = survey.assignment(&job.body).is_none() || !is_managed(&job.body.node);
@@ -71,7 +71,7 @@ impl Operator {
         let reports =
             cache.reports.iter().filter(|(name, _)| !is_managed(name)).map(|(name, _)| (name, Chore::DeleteReport));
         let pools = cache.pools.iter().filter(|(name, _)| !settings.pools.iter().any(|pool| pool.name == *name));
-        let needed = self.needed_secrets(configuration);
+        let needed = self.needed_secrets(configuration, &survey);
         let secrets = cache
             .secrets
             .iter()
@@ -85,13 +85,12 @@ impl Operator {
     }
 
     /// None while we may not know of every Job and pool that names one.
-    fn needed_secrets(&self, configuration: &Configuration) -> Option<BTreeSet<String>> {
+    fn needed_secrets(&self, configuration: &Configuration, survey: &Survey) -> Option<BTreeSet<String>> {
         let cache = Some(&self.cache).filter(|cache| cache.is_whole())?;
         let named = cache.pools.iter().flat_map(|(_, pool)| [pool.body.status.revision, pool.body.status.rolled_out]);
         let revisions = named.flatten().chain(self.targets.revisions().map(|revision| revision.id()));
         let shared = self.targets.revisions().map(|it| configuration.inputs_secret(it, it.shared_inputs()));
-        let mounted =
-            cache.jobs.iter().filter(|(_, job)| !job.body.expires).filter_map(|(_, job)| job.body.assignment.as_ref());
+        let mounted = survey.open_jobs.iter().filter_map(|(_, job)| job.body.assignment.as_ref());
         let inputs: BTreeSet<_> = shared.chain(mounted.map(|assignment| assignment.secret)).collect();
         let items = [Item::Salt, Item::Settings(configuration.valid_hash)]
             .into_iter()

@@ -42,9 +42,9 @@ pub(super) struct Withdrawal {
 }
 
 /// How many Jobs may be created now.
-pub(super) fn room<'a>(cache: &'a Cache, survey: &Survey<'a>) -> usize {
+pub(super) fn room(survey: &Survey) -> usize {
     let active =
-        cache.jobs.iter().filter(|(_, job)| job.body.phase == JobPhase::Active && job.body.assignment.is_some());
+        survey.open_jobs.iter().filter(|(_, job)| job.body.phase == JobPhase::Active && job.body.assignment.is_some());
     JOBS_WITHOUT_PODS.saturating_sub(active.filter(|(_, job)| survey.agents(job).next().is_none()).count())
 }
 

@@ -118,7 +118,7 @@ impl Operator {
         });
         let without_job =
             self.unsaved.iter().map(|(node, run)| Ended { node: node.clone(), job_uid: None, otherwise: run.clone() });
-        let with_job = cache.jobs.iter().filter_map(|(_, job)| {
+        let with_job = survey.open_jobs.iter().filter_map(|(_, job)| {
             let assignment = survey.unsaved(&job.body).filter(|_| !self.unsaved.contains_key(&job.body.node))?;
             ending(cache, &survey, job, assignment, settings, now).filter(|_| is_managed(&job.body.node, assignment))
         });

@@ -1,6 +1,6 @@
 //! Joins each node with its report, its Job and its pods.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::cache::{Cache, Stored};
 use crate::{
@@ -12,18 +12,31 @@ use crate::{
 
 pub(super) struct Survey<'a> {
     cache: &'a Cache,
+    /// All Jobs but those that only wait for their time to live. In a quiet fleet that leaves few.
+    pub open_jobs: Vec<(&'a str, &'a Stored<Box<Job>>)>,
     jobs: HashMap<&'a str, Vec<&'a Stored<Box<Job>>>>,
     pods: HashMap<&'a str, Vec<&'a Pod>>,
 }
 
 impl<'a> Survey<'a> {
     pub fn new(cache: &'a Cache) -> Self {
-        let mut survey = Self { cache, jobs: HashMap::new(), pods: HashMap::new() };
-        for (_, job) in cache.jobs.iter() {
+        let is_settled = |job: &Job| {
+            let last_saved = || cache.reports.get(&job.node)?.body.last_saved;
+            job.expires
+                && job.phase != JobPhase::Active
+                && job.assignment.as_ref().is_some_and(|it| Some(it.id) == last_saved())
+        };
+        let open_jobs = cache.jobs.iter().filter(|(_, job)| !is_settled(&job.body)).collect();
+        let mut survey = Self { cache, open_jobs, jobs: HashMap::new(), pods: HashMap::new() };
+        let mut open = HashSet::new();
+        for (_, job) in &survey.open_jobs {
             survey.jobs.entry(&job.body.node).or_default().push(job);
+            open.insert(&job.uid);
         }
-        for (_, pod) in cache.pods.iter() {
-            survey.pods.entry(&pod.body.node).or_default().push(&pod.body);
+        for (_, Stored { body: pod, .. }) in cache.pods.iter() {
+            if is_unfinished(&pod.agent) || open.contains(&pod.job_uid) {
+                survey.pods.entry(&pod.node).or_default().push(pod);
+            }
         }
         survey
     }
@@ -46,7 +59,7 @@ impl<'a> Survey<'a> {
         self.assignment(job).filter(|assignment| Some(assignment.id) != last_saved)
     }
 
-    /// The agent's container in each of a Job's pods.
+    /// The agent's container in each of an open Job's pods.
     pub fn agents(&self, job: &'a Stored<Box<Job>>) -> impl Iterator<Item = &'a Container> {
         let pods = self.pods.get(job.body.node.as_str()).into_iter().flatten();
         pods.filter(|pod| pod.job_uid == job.uid).map(|pod| &pod.agent)

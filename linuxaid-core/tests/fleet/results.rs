@@ -1,7 +1,7 @@
 //! What reports say about runs, and about runs that cannot happen.
 
 use linuxaid_core::{
-    observed::Kind,
+    observed::{Body, Kind},
     outcome::Change,
     reason::{Problem, Reason},
     status::{ConditionKind, State},
@@ -166,4 +166,17 @@ fn a_change_of_state_is_an_event_and_a_second_pool_is_named() {
         world.cluster.state().events.iter().map(|event| (event.reason.clone(), event.warning)).collect();
     assert_eq!(events, [("Drifted".to_owned(), false), ("Failed".to_owned(), true)]);
     assert_eq!((world.report("n0").pool, world.report("n0").also_matches), ("a".to_owned(), vec!["b".to_owned()]));
+}
+
+#[test]
+fn a_time_to_live_that_an_admission_policy_sets_loses_neither_inputs_nor_result() {
+    let mut world = World::new(1, json!({ "nodes": { "n0": { "hiera": { "motd": "own" } } } }));
+    world.wait(0);
+    world.cluster.state().edit(Kind::Job, "la-n0", |body| {
+        if let Body::Job(job) = body {
+            job.expires = true;
+        }
+    });
+    world.wait(60);
+    assert_eq!((world.log(), world.state("n0")), (vec!["n0:own?".to_owned()], (State::Drifted, None)));
 }
