@@ -37,8 +37,10 @@ fn drift_and_compile_errors_are_told_apart(test: &Test) -> Result<()> {
     let message = &failed.expect(State::Failed, Some(Reason::CompileError))?.status.message;
     assert!(message.contains("broken on purpose"), "{message}");
     let error = &failed.details.last_run.errors[0];
-    assert!(error.file.as_ref().is_some_and(|file| file.ends_with("fixture/manifests/init.pp")), "{error:?}");
-    assert!(error.line.is_some() && failed.changed().is_empty(), "{failed:?}");
+    // Puppet places the error at the resource statement, and names the call within it in the message.
+    assert_eq!((error.file.as_deref(), error.line), (Some("modules/role/manifests/kubeaid.pp"), Some(4)));
+    assert!(error.message.contains("fixture/manifests/init.pp, line: 18"), "{error:?}");
+    assert!(failed.changed().is_empty(), "{failed:?}");
     job_ends(&release, "Failed")?;
     assert!(release.job_log(WORKER)?.contains("broken on purpose"));
     Ok(())
