@@ -68,7 +68,7 @@ impl Operator {
             let withdrawals = plan.withdrawals.iter().filter(|member| !is_resting(**member));
             agenda
                 .withdrawals
-                .extend(withdrawals.filter_map(|member| Withdrawal::of(&members[*member], &self.release)));
+                .extend(withdrawals.filter_map(|member| Withdrawal::of(&members[*member], &survey, &self.release)));
 
             for (index, (member, standing)) in members.iter().zip(&plan.standings).enumerate() {
                 if let Activity::Starting(job) = member.activity {

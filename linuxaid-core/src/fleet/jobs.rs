@@ -10,7 +10,7 @@ use super::{
     targets::Target, vault::Item,
 };
 use crate::{
-    assignment::{Assignment, Briefing},
+    assignment::{Assignment, Briefing, Mode},
     hash::ShortHash,
     naming,
     observed::{JobPhase, Kind},
@@ -37,7 +37,7 @@ pub(super) struct Launch {
 pub(super) struct Withdrawal {
     node: String,
     job: String,
-    /// A node that is not Ready may have started the agent without saying so.
+    /// For an agent that may have started before kubelet said so.
     result: Option<Unsaved>,
 }
 
@@ -107,11 +107,16 @@ impl Launch {
 }
 
 impl Withdrawal {
-    pub fn of(member: &Member, release: &Release) -> Option<Self> {
-        let assignment = member.activity.assignment()?;
-        let lost = || Unsaved::lost(assignment, Reason::Interrupted, "The node went NotReady before the run reported.");
-        let job = naming::job_name(&release.name, member.name);
-        Some(Self { node: member.name.to_owned(), job, result: (!member.node.ready).then(lost) })
+    pub fn of(member: &Member, survey: &Survey, release: &Release) -> Option<Self> {
+        let (assignment, node) = (member.activity.assignment()?, member.name.to_owned());
+        let why = if member.node.ready {
+            let may_have_changed_it = assignment.mode == Mode::Enforce && survey.has_unfinished_pod(&node);
+            may_have_changed_it.then_some("The Job was no longer allowed, and was deleted as its pod was starting.")
+        } else {
+            Some("The node went NotReady before the run reported.")
+        };
+        let result = why.map(|why| Unsaved::lost(assignment, Reason::Interrupted, why));
+        Some(Self { job: naming::job_name(&release.name, &node), node, result })
     }
 }
 

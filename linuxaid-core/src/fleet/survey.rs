@@ -75,9 +75,13 @@ impl<'a> Survey<'a> {
         job.body.phase == JobPhase::Active && self.agents(job).all(|agent| matches!(agent, Container::Waiting { .. }))
     }
 
+    pub fn has_unfinished_pod(&self, node: &str) -> bool {
+        self.pods.get(node).into_iter().flatten().any(|pod| is_unfinished(&pod.agent))
+    }
+
     /// What a node with this report is busy with.
     pub fn activity(&self, node: &str, report: &NodeStatus) -> Activity<'a> {
-        let mut is_occupied = self.pods.get(node).into_iter().flatten().any(|pod| is_unfinished(&pod.agent));
+        let mut is_occupied = self.has_unfinished_pod(node);
         for job in self.jobs.get(node).into_iter().flatten() {
             if let Some(assignment) = self.assignment(&job.body).filter(|it| Some(it.id) != report.last_saved) {
                 return if self.is_starting(job) {

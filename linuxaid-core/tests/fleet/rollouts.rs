@@ -336,3 +336,14 @@ fn a_run_that_was_cut_off_as_the_window_closed_is_repeated_when_it_opens() {
     world.wait(24 * 3600);
     assert_eq!(world.log(), ["n0:v1", "n0:v1?", "n0:v1"]);
 }
+
+#[test]
+fn a_node_whose_job_is_deleted_as_its_pod_starts_is_not_taken_to_be_unchanged() {
+    let mut world = World::enforced(1, json!({}));
+    world.upgrade(good("v2"));
+    world.wait(0);
+    world.host("n0").motd = "v2".into();
+    world.upgrade(good("v1"));
+    world.wait(60);
+    assert_eq!((world.log(), world.motds()), (vec!["n0:v2".into(), "n0:v1".into()], vec!["v1"]));
+}

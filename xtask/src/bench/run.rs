@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use linuxaid_core::naming::PAUSED_ANNOTATION;
+use linuxaid_core::naming::{NODE_LABEL, PAUSED_ANNOTATION};
 use linuxaid_core::status::State;
 use serde_json::{Value, json};
 
@@ -113,7 +113,11 @@ impl Bench<'_> {
         };
         let earlier = self.release.report(WORKER).unwrap_or_default();
         pause(Value::Null)?;
-        self.test.eventually("the agent to start", || self.test.run_on(WORKER, "pgrep --exact linuxaid-node"))?;
+        // Until its pod is known to run, a pause would delete the Job.
+        let running = format!(
+            "/api/v1/namespaces/{NAMESPACE}/pods?labelSelector={NODE_LABEL}&fieldSelector=status.phase%3DRunning"
+        );
+        self.test.until("the agent to start", || Ok(!self.test.list::<Value>(&running)?.is_empty()))?;
         pause(json!("true"))?;
         let run = self.release.next_result(WORKER, &earlier)?.status.last_run.context("there is no run")?;
         ensure!(run.state() == State::InSync, "the run was not clean: {:?}", run.result.problem);
