@@ -76,8 +76,10 @@ pub(super) fn wish<'a>(pool: &Pool<'_, 'a>, subject: &Subject, alarm: &mut Alarm
 pub(super) fn ordinary_run<'a>(pool: &Pool<'_, 'a>, target: &'a Revision, subject: &Subject) -> (&'a Revision, Mode) {
     let rollout = pool.rollout;
     let is_on_its_way = rollout.phase.is_moving() || rollout.phase == Phase::WindowClosed;
-    let (revision, may_enforce) = if subject.moves() && subject.reached().is_some() {
-        (target, subject.candidacy.is_none() && (is_on_its_way || rollout.phase == Phase::Paused))
+    let (revision, may_enforce) = if let Some(run) = subject.reached().filter(|_| subject.moves()) {
+        // A failure is tried again only in a batch, where it can halt the rollout.
+        let is_judged = subject.candidacy.is_none() && !subject.declines() && !subject.is_leaving();
+        (target, (run.class().is_none() || is_judged) && (is_on_its_way || rollout.phase == Phase::Paused))
     } else if subject.moves() && subject.is_ahead && is_on_its_way {
         // Going back for a moment would undo what the newer revision is about to do again.
         (target, false)

@@ -264,7 +264,7 @@ impl Tally {
         let mut tally = Self::default();
         for subject in subjects {
             let job = subject.activity.assignment().filter(|job| job.trial.is_some());
-            let run = subject.report.trial();
+            let run = subject.report.trial().filter(|run| run.assignment.rolled_out == view.status.rolled_out);
             // A Job that was given up could still start, until it is gone.
             let lingers = subject.activity == Activity::Occupied && run.is_some();
             tally.is_running |= (job.is_some() || lingers) && subject.node.ready;

@@ -347,3 +347,21 @@ fn a_node_whose_job_is_deleted_as_its_pod_starts_is_not_taken_to_be_unchanged() 
     world.wait(60);
     assert_eq!((world.log(), world.motds()), (vec!["n0:v2".into(), "n0:v1".into()], vec!["v1"]));
 }
+
+#[test]
+fn a_longer_soak_does_not_reopen_the_last_rollout() {
+    let mut world = World::enforced(1, json!({ "rollout": { "soak": "1s" } }));
+    world.upgrade(json!({ "hiera": { "motd": "v2" }, "rollout": { "soak": "1h" } }));
+    world.wait(0);
+    assert_eq!(world.log(), ["n0:v2"]);
+}
+
+#[test]
+fn after_resume_a_failed_canary_that_was_cordoned_only_reports() {
+    let mut world = halted(2);
+    world.edit_node("n0", |node| node.unschedulable = true);
+    world.steer("default", |spec| spec.resume = "again".into());
+    world.reboot("n0");
+    world.wait(1);
+    assert_eq!(world.log(), ["n0:bad", "n1:bad", "n0:bad?"]);
+}
