@@ -73,7 +73,11 @@ fn count<'a>(pool: &Pool, subjects: &[Subject<'a>], standings: &[Standing], stat
         if subject.is_reachable() && !subject.declines() {
             progress.reachable += 1;
             progress.behind += u32::from(!is_updated);
-            if matches!(standing.state, State::Failed | State::Stale) {
+            // A later run that only reports does not make up for one that failed to enforce.
+            let failed_to_enforce = subject.reached().is_some_and(|run| run.class() == Some(Class::Lasting));
+            if matches!(standing.state, State::Failed | State::Stale)
+                || (failed_to_enforce && standing.state == State::Drifted)
+            {
                 progress.first_failed = if progress.failed == 0 { subject.name } else { progress.first_failed };
                 progress.failed += 1;
             }

@@ -4,7 +4,7 @@ use linuxaid_core::{
     observed::{Body, Kind},
     outcome::Change,
     reason::{Problem, Reason},
-    status::{ConditionKind, State},
+    status::{ConditionKind, RunRequest, State},
 };
 use serde_json::json;
 
@@ -179,4 +179,17 @@ fn a_time_to_live_that_an_admission_policy_sets_loses_neither_inputs_nor_result(
     });
     world.wait(60);
     assert_eq!((world.log(), world.state("n0")), (vec!["n0:own?".to_owned()], (State::Drifted, None)));
+}
+
+#[test]
+fn a_report_after_a_failed_enforcing_run_does_not_make_the_pool_ready() {
+    let mut world = World::enforced(1, json!({}));
+    (world.host("n0").motd, world.host("n0").fault) = ("edited".into(), Some(Reason::ResourceFailed));
+    world.reboot("n0");
+    world.wait(60);
+    world.host("n0").fault = None;
+    let request = RunRequest { report_only: true, ..RunRequest::default() };
+    world.steer("default", |spec| spec.runs = [("look".into(), request)].into());
+    world.wait(60);
+    assert_eq!((world.state("n0").0, world.reason(ConditionKind::Ready).as_str()), (State::Drifted, "NodesFailed"));
 }
