@@ -113,11 +113,11 @@ impl Bench<'_> {
         };
         let earlier = self.release.report(WORKER).unwrap_or_default();
         pause(Value::Null)?;
-        // Until its pod is known to run, a pause would delete the Job.
-        let running = format!(
-            "/api/v1/namespaces/{NAMESPACE}/pods?labelSelector={NODE_LABEL}&fieldSelector=status.phase%3DRunning"
-        );
-        self.test.until("the agent to start", || Ok(!self.test.list::<Value>(&running)?.is_empty()))?;
+        self.release.wait_for_report(WORKER, "a Job", |report| report.status.running)?;
+        // Until its agent is known to run, a pause would delete the Job.
+        let pods = format!("/api/v1/namespaces/{NAMESPACE}/pods?labelSelector={NODE_LABEL}");
+        let runs = |pod: &Value| pod.pointer("/status/containerStatuses/0/state/running").is_some();
+        self.test.until("the agent to start", || Ok(self.test.list(&pods)?.iter().any(runs)))?;
         pause(json!("true"))?;
         let run = self.release.next_result(WORKER, &earlier)?.status.last_run.context("there is no run")?;
         ensure!(run.state() == State::InSync, "the run was not clean: {:?}", run.result.problem);
@@ -128,7 +128,8 @@ impl Bench<'_> {
     fn baseline(&self) -> Result<(Duration, bool)> {
         let url = self.test.repo.url();
         let script = format!(
-            r#"started=$(date +%s%3N); code=/opt/baseline/code/environments
+            r#"export PATH=/usr/sbin:/usr/bin HOME=/root
+            started=$(date +%s%3N); code=/opt/baseline/code/environments
             rm -rf $code/{BRANCH} && git clone --quiet --depth 1 --branch {BRANCH} {url} $code/{BRANCH} || exit
             enc=$code/{BRANCH}/linuxaid_enc.rb
             if [ -e $enc ]; then set -- --node_terminus exec --external_nodes "/usr/bin/ruby $enc"; fi
@@ -144,7 +145,10 @@ impl Bench<'_> {
         let pod = json!({ "nodeName": WORKER, "hostPID": true, "restartPolicy": "Never", "containers": [container] });
         let path = format!("/apis/batch/v1/namespaces/{NAMESPACE}/jobs/baseline");
         let spec = json!({ "backoffLimit": 0, "template": { "spec": pod } });
-        self.test.api.apply(&path, &json!({ "apiVersion": "batch/v1", "kind": "Job", "spec": spec }))?;
+        self.test.api.apply(
+            &path,
+            &json!({ "apiVersion": "batch/v1", "kind": "Job", "metadata": { "name": "baseline" }, "spec": spec }),
+        )?;
         self.test.eventually("the baseline to end", || {
             self.test.api.get(&path)?["status"].get("conditions").map(drop).context("it still runs")
         })?;
