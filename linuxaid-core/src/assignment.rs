@@ -80,6 +80,8 @@ pub struct Trial {
 }
 
 /// What the agent is told, in its environment. Holds no secret.
+///
+/// A new field needs a default, because an operator that is being replaced may start the next release's agent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Briefing {
@@ -101,4 +103,7 @@ pub struct Briefing {
     pub deadline_seconds: u64,
     /// Whether Puppet logs at debug level.
     pub debug: bool,
+    /// The run may confirm a full run that began less than this many seconds ago, in place of being one.
+    #[serde(default)]
+    pub confirm_within_seconds: u64,
 }

@@ -3,8 +3,10 @@
 pub mod certificate;
 mod claims;
 mod configuration;
+mod confirmation;
 mod data;
 mod environment;
+mod fact_file;
 mod ini;
 mod install;
 mod network;
@@ -155,10 +157,9 @@ impl Run<'_> {
             debug: briefing.debug,
             environment: variables,
             time_limit: self.time_left()?,
+            reduction: None,
         };
-        let applied = self.node.puppet.apply(&request).await?;
-        self.record(&applied, outcome);
-        Ok(())
+        confirmation::confirm_or_apply(self, request, outcome).await
     }
 
     fn git_access(&self) -> Result<GitAccess, Problem> {
@@ -185,11 +186,14 @@ impl Run<'_> {
         }
     }
 
-    fn record(&self, applied: &Applied, outcome: &mut Outcome) {
-        report::judge(self.task.briefing.mode, applied, &self.mask, outcome);
+    /// Runs Puppet once, and adds what came of it to `outcome`.
+    async fn apply(&self, request: &Apply, outcome: &mut Outcome) -> Result<Applied, Problem> {
+        let applied = self.node.puppet.apply(request).await?;
+        report::judge(request.mode, &applied, &self.mask, outcome);
         if let Some(looked_up) = &applied.looked_up {
             outcome.findings.unused_keys = data::unused_keys(&self.task.inputs.data, looked_up);
         }
+        Ok(applied)
     }
 
     fn elapsed(&self) -> Duration {

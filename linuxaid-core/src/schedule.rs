@@ -1,11 +1,15 @@
 //! When a node's next run is due by the clock.
 
+use std::time::Duration;
+
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{hash::ShortHash, status::RunRecord};
 
 const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(10);
 const LAST_RETRY: SignedDuration = SignedDuration::from_mins(10);
+/// A node has a full run at least this often, unless its interval is longer.
+pub(crate) const FULL_RUN_EVERY: SignedDuration = SignedDuration::from_hours(24);
 
 /// The first slot of a node after a run. `place` is a hash of its name, which spreads the slots over the interval.
 ///
@@ -19,6 +23,11 @@ pub fn next_slot(place: ShortHash, interval: SignedDuration, run: &RunRecord) ->
 pub fn next_retry(interval: SignedDuration, run: &RunRecord) -> Option<Timestamp> {
     let earlier_failures = run.passing_failures.checked_sub(1)?;
     Some(later(run.finished_at, back_off(earlier_failures).min(interval)))
+}
+
+/// How long after a full run a slot may still confirm it, so that the next slot is in time for the daily full run.
+pub(crate) fn confirm_within(interval: SignedDuration) -> Duration {
+    (FULL_RUN_EVERY - interval).try_into().unwrap_or_default()
 }
 
 /// How long to wait after one failure and this many before it.

@@ -17,12 +17,11 @@ use jiff::Timestamp;
 use linuxaid_core::{
     ports::host::{Command, FileError, FileFault, Finished, HostFile, Lock, NodeHost},
     reason::Problem,
+    run::paths::RUNTIME,
 };
 
 pub use self::files::Files;
 
-/// Holds the locks and what a command leaves. It is in memory, so it works on a full disk and ends with a reboot.
-pub const RUNTIME: &str = "/run/linuxaid-agents";
 const LOCK_POLL: Duration = Duration::from_millis(200);
 /// How long a file may take. A home directory can be on a server that is down.
 const FILE_LIMIT: Duration = Duration::from_secs(20);

@@ -15,14 +15,20 @@ use linuxaid_core::{
     },
     reason::{Problem, Reason},
     report::{LogEntry, Report},
-    run::paths::CONFDIR,
+    run::paths::{CONFDIR, ENVIRONMENTS, RUNTIME, STATE},
 };
 
-use crate::host::{NsenterHost, RUNTIME};
+use crate::host::NsenterHost;
 
 /// The exit code with which preload.rb refuses to go on.
 const GUARD_INACTIVE: i32 = 77;
 const LOG_POLL: Duration = Duration::from_millis(250);
+const SCRIPTS: [(&str, &str); 4] = [
+    ("bytecode.rb", include_str!("puppet/bytecode.rb")),
+    ("preload.rb", include_str!("puppet/preload.rb")),
+    ("reduce.rb", include_str!("puppet/reduce.rb")),
+    ("trace.rb", include_str!("puppet/trace.rb")),
+];
 
 /// The Puppet of a host.
 pub struct HostPuppet<'a> {
@@ -70,14 +76,18 @@ impl Puppet for HostPuppet<'_> {
         let files = self.host.files();
         // An earlier report must never pass for this run's.
         files.remove(&path(""))?;
-        let preload = include_str!("puppet/preload.rb");
-        for (name, text) in [("preload.rb", preload), ("puppet.conf", &request.configuration), ("log.jsonl", "")] {
+        for (name, text) in SCRIPTS.into_iter().chain([("puppet.conf", &*request.configuration), ("log.jsonl", "")]) {
             files.write(&path(name), &HostFile::private(text))?;
         }
+        if let Some(reduction) = &request.reduction {
+            files.write(&path("reduction.json"), &HostFile::private(serde_json::json!(reduction).to_string()))?;
+            files.make_directory(&bytecode(), 0o700)?;
+        }
         let (Finished { exit, .. }, errors) = self.follow(&command(request)).await?;
-        let began = files.read(&path("began.json"), ROOT).ok().flatten();
+        let [began, trace] = ["began.json", "trace.json"].map(|name| files.read(&path(name), ROOT).ok().flatten());
         let looked_up = began.as_ref().and_then(|file| serde_json::from_slice(&file.content).ok());
-        let applied = Applied { exit, began: began.is_some(), report: self.report(), errors, looked_up };
+        let trace = trace.and_then(|file| serde_json::from_slice(&file.content).ok());
+        let applied = Applied { exit, began: began.is_some(), report: self.report(), errors, looked_up, trace };
         if let Err(error) = files.remove(&path("")) {
             tracing::warn!("{error}");
         }
@@ -117,9 +127,17 @@ impl Log {
 }
 
 fn command(request: &Apply) -> Command {
-    let Apply { agent, mode, manifest, debug, environment, time_limit, .. } = request;
-    let mut words = vec![agent.ruby.to_owned(), format!("-r{}", path("preload.rb")), agent.puppet.to_owned()];
-    words.extend(["apply", "--detailed-exitcodes", "--color=false", "--confdir", CONFDIR].map(String::from));
+    let Apply { agent, mode, manifest, debug, time_limit, reduction, .. } = request;
+    let (mut scripts, mut environment) = (&["preload.rb"][..], request.environment.clone());
+    if reduction.is_some() {
+        scripts = &["bytecode.rb", "preload.rb", "reduce.rb"];
+        environment.extend([("LINUXAID_BYTECODE".into(), bytecode()), ("LINUXAID_CODE".into(), ENVIRONMENTS.into())]);
+    }
+    let mut words = vec![agent.ruby.to_owned()];
+    words.extend(scripts.iter().map(|name| format!("-r{}", path(name))));
+    words.extend(
+        [agent.puppet, "apply", "--detailed-exitcodes", "--color=false", "--confdir", CONFDIR].map(String::from),
+    );
     for (option, name) in [
         ("--config", "puppet.conf"),
         ("--logdest", "log.jsonl"),
@@ -131,7 +149,11 @@ fn command(request: &Apply) -> Command {
     words.push(if *mode == Mode::Report { "--noop" } else { "--no-noop" }.to_owned());
     words.extend(debug.then(|| "--debug".to_owned()));
     words.push(manifest.clone());
-    Command { words, environment: environment.clone(), time_limit: *time_limit }
+    Command { words, environment, time_limit: *time_limit }
+}
+
+fn bytecode() -> String {
+    format!("{STATE}/bytecode")
 }
 
 fn path(name: &str) -> String {

@@ -18,6 +18,7 @@ use crate::{
     ports::cluster::{Cluster, ClusterError, Creation, NewJob},
     reason::Reason,
     revision::Revision,
+    schedule,
     status::PoolStatus,
 };
 
@@ -91,6 +92,10 @@ impl Launch {
             remove_revoked_keys: view.settings.enforce,
             deadline_seconds: settings.job.deadline_seconds,
             debug: start.debug,
+            confirm_within_seconds: match start.trigger {
+                Trigger::Slot => schedule::confirm_within(view.settings.interval).as_secs(),
+                _ => 0,
+            },
         };
         let job = NewJob {
             name: naming::job_name(&release.name, member.name),

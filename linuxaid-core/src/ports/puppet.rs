@@ -6,6 +6,7 @@ use std::{
 };
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     assignment::Mode,
@@ -50,6 +51,37 @@ pub struct Apply {
     pub environment: BTreeMap<String, String>,
     /// It is stopped, with its children, after this time.
     pub time_limit: Duration,
+    /// What it may leave out; none for a full run. Only for report-only.
+    pub reduction: Option<Reduction>,
+}
+
+/// What a run that only confirms an earlier one leaves out.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reduction {
+    /// The catalog is compiled from the facts with these names, and no others.
+    pub facts: BTreeSet<String>,
+    /// The paths of files with custom facts that are not loaded.
+    pub skipped_files: BTreeSet<String>,
+}
+
+/// How one run came to its catalog.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Trace {
+    /// A hash of each catalog that was compiled.
+    pub catalog: BTreeSet<String>,
+    /// The facts and top-scope variables that the code looked for, whether or not they exist.
+    pub read: BTreeSet<String>,
+    /// The facts that Ruby code, such as a provider or another fact, asked Facter for.
+    pub asked: BTreeSet<String>,
+    /// The paths of the files with custom facts that were loaded.
+    pub fact_files: BTreeSet<String>,
+}
+
+impl Trace {
+    /// The name for a use that may have looked at any fact.
+    pub const ALL: &str = "*";
 }
 
 /// What one run of Puppet left behind. It may quote secrets.
@@ -65,4 +97,6 @@ pub struct Applied {
     pub errors: Vec<LogEntry>,
     /// The top-level keys that it looked for in our Hiera data; none where that is unknown.
     pub looked_up: Option<BTreeSet<String>>,
+    /// How it came to its catalog; none where that is unknown, and then every run is a full one.
+    pub trace: Option<Trace>,
 }

@@ -17,7 +17,14 @@ const FAILED: &str = include_str!("../../../fixtures/reports/failed.yaml");
 const CYCLE: &str = include_str!("../../../fixtures/reports/cycle.yaml");
 
 fn applied(exit: Exit, report: &str) -> Applied {
-    Applied { exit, began: true, report: Ok(Report::parse(report).unwrap()), errors: Vec::new(), looked_up: None }
+    Applied {
+        exit,
+        began: true,
+        report: Ok(Report::parse(report).unwrap()),
+        errors: Vec::new(),
+        looked_up: None,
+        trace: None,
+    }
 }
 
 fn unreported(exit: Exit, began: bool, errors: &[(&str, &str)]) -> Applied {
@@ -29,7 +36,7 @@ fn unreported(exit: Exit, began: bool, errors: &[(&str, &str)]) -> Applied {
         line: Some(3),
     };
     let errors = errors.iter().map(entry).collect();
-    Applied { exit, began, report: Err("it wrote none".into()), errors, looked_up: None }
+    Applied { exit, began, report: Err("it wrote none".into()), errors, looked_up: None, trace: None }
 }
 
 fn judged(mode: Mode, applied: &Applied, secrets: &[&str]) -> Outcome {

@@ -6,6 +6,8 @@ pub const ENVIRONMENTS: &str = "/opt/obmondo/openvox/code/environments";
 pub const GIT_CACHE: &str = "/opt/obmondo/openvox/state/git";
 /// What is kept between runs. Only root can enter it.
 pub const STATE: &str = "/opt/obmondo/openvox/state";
+/// The locks, and what is kept until the next boot. It is in memory, so it works on a full disk. Only root can enter it.
+pub const RUNTIME: &str = "/run/linuxaid-agents";
 /// Puppet's `confdir`. LinuxAid derives the place of external facts from it.
 pub const CONFDIR: &str = "/etc/puppetlabs/puppet";
 

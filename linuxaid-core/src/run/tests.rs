@@ -1,5 +1,6 @@
 //! Whole runs against a fake host and a fake Puppet.
 
+mod confirmation;
 mod install;
 mod repo;
 

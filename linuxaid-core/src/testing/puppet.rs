@@ -12,7 +12,7 @@ use crate::{
     outcome::Change,
     ports::{
         host::Exit,
-        puppet::{Applied, Apply, Puppet},
+        puppet::{Applied, Apply, Puppet, Trace},
     },
     reason::Problem,
     report::{Event, LogEntry, Report},
@@ -33,6 +33,10 @@ pub struct PuppetState {
     pub compile_error: Option<String>,
     /// The Hiera keys that the code asks for.
     pub looked_up: Option<BTreeSet<String>>,
+    /// How it comes to its catalog.
+    pub trace: Option<Trace>,
+    /// The errors that it logs in a good run, as facts do.
+    pub errors: Vec<LogEntry>,
     /// Every run so far.
     pub runs: Vec<Apply>,
 }
@@ -58,6 +62,7 @@ impl Puppet for FakePuppet {
                 report: Err("it wrote none".into()),
                 errors,
                 looked_up: None,
+                trace: None,
             });
         }
         let noop = request.mode == Mode::Report;
@@ -75,6 +80,7 @@ impl Puppet for FakePuppet {
             });
         }
         let exit = Exit::Code(if changed { 2 } else { 0 });
-        Ok(Applied { exit, began: true, report: Ok(report), errors: Vec::new(), looked_up: state.looked_up.clone() })
+        let (errors, looked_up, trace) = (state.errors.clone(), state.looked_up.clone(), state.trace.clone());
+        Ok(Applied { exit, began: true, report: Ok(report), errors, looked_up, trace })
     }
 }

@@ -133,6 +133,22 @@ fn each_node_runs_once_an_interval_at_the_time_that_its_report_names() {
 }
 
 #[test]
+fn only_a_slot_may_confirm_and_never_in_place_of_the_daily_full_run() {
+    let allowances = |world: &World| Vec::from_iter(world.runs.iter().map(|it| it.job.briefing.confirm_within_seconds));
+    for (hours, allowance) in [(4, 20 * 3600), (16, 8 * 3600), (30, 0)] {
+        let mut world = World::new(1, json!({ "interval": format!("{hours}h") }));
+        world.wait(60);
+        world.reboot("n0");
+        world.wait(60);
+        world.steer("default", |spec| spec.runs = [("a".into(), RunRequest::default())].into());
+        world.wait(60);
+        world.upgrade(json!({ "hiera": { "motd": "v2" } }));
+        world.wait(60 + hours * 4500);
+        assert_eq!(allowances(&world)[..5], [0, 0, 0, 0, allowance]);
+    }
+}
+
+#[test]
 fn a_passing_failure_is_retried_with_back_off_and_a_lasting_one_is_not() {
     let mut world = World::new(2, json!({}));
     world.host("n0").fault = Some(Reason::PackageLock);

@@ -12,10 +12,11 @@ use std::{
 use linuxaid_core::{
     ports::host::{Command, Exit, FileError, Finished, HostFile, ROOT},
     reason::{Problem, Reason},
+    run::paths::RUNTIME,
 };
 use tokio::time::{sleep, timeout};
 
-use super::{Files, RUNTIME};
+use super::Files;
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/puppetlabs/bin";
 const PROPERTIES: [&str; 6] = [

@@ -45,3 +45,9 @@ module LinuxaidAgents
   Puppet::Resource::Catalog.prepend(Start)
   Puppet::Pops::Lookup::GlobalDataProvider.prepend(Lookups)
 end
+
+begin
+  require_relative 'trace'
+rescue ScriptError, StandardError
+  # A Puppet that cannot be traced gets only full runs.
+end

@@ -129,6 +129,7 @@ mod tests {
                 revision: assignment.revision,
                 remove_revoked_keys: true,
                 deadline_seconds: 1200,
+                confirm_within_seconds: 0,
                 debug: false,
             },
             assignment,

@@ -17,6 +17,8 @@ use crate::cluster::{CERTNAME, Cluster, NAMESPACE, Source, WORKER, WORKER2};
 use crate::e2e::{ALICE_KEY, Release, Test, only_on};
 use crate::{image, workspace};
 
+/// In this order, each leaves the node as the next one needs it.
+const CASES: [Case; 5] = [Case::First, Case::Daily, Case::ColdCache, Case::Converged, Case::Changed];
 /// Runs before the first measurement, in which the repo's own resources and facts settle.
 const WARM_UP_RUNS: usize = 2;
 
@@ -24,6 +26,10 @@ const WARM_UP_RUNS: usize = 2;
 enum Case {
     /// The node has no code, and lacks the user.
     First,
+    /// Nothing has changed, and a full run is due.
+    Daily,
+    /// Nothing has changed, and this is the first run since the boot that confirms a full one.
+    ColdCache,
     /// The interval has passed, and nothing has changed.
     Converged,
     /// There is a new commit, and the user's key is gone.
@@ -56,14 +62,22 @@ pub fn run(control_repo: Option<(&Path, &str)>, rounds: usize) -> Result<()> {
     let meter = Meter::attach(&test)?;
     let mut costs: BTreeMap<(Case, bool), Vec<Cost>> = BTreeMap::new();
     for round in 1..=rounds {
-        for case in [Case::First, Case::Converged, Case::Changed] {
-            for is_ours in [true, false] {
+        for case in CASES {
+            // To the baseline, all runs without a change are alike.
+            let has_baseline = !matches!(case, Case::Daily | Case::ColdCache);
+            for is_ours in [true].into_iter().chain(has_baseline.then_some(false)) {
                 bench.prepare(case, is_ours, round)?;
                 let cost = meter.measure(|| {
                     let (wall, changed) = if is_ours { bench.ours()? } else { bench.baseline()? };
-                    ensure!(changed == (case != Case::Converged), "a {case:?} run had changes: {changed}");
+                    let expected = matches!(case, Case::First | Case::Changed);
+                    ensure!(changed == expected, "a {case:?} run had changes: {changed}");
                     Ok(wall)
                 })?;
+                if is_ours {
+                    let confirmed = release.job_log(WORKER)?.contains("Confirmed the full run");
+                    let expected = matches!(case, Case::ColdCache | Case::Converged);
+                    ensure!(confirmed == expected, "a {case:?} run only confirmed: {confirmed}");
+                }
                 test.note(&format!("{case:?}, {}: {cost}", name(is_ours)));
                 costs.entry((case, is_ours)).or_default().push(cost);
             }
@@ -92,7 +106,7 @@ impl Bench<'_> {
         let script = match (case, is_ours) {
             (Case::First, true) => "userdel --remove alice; rm -rf /opt/obmondo/openvox",
             (Case::First, false) => "userdel --remove alice; rm -rf /opt/baseline",
-            (Case::Converged, _) => ":",
+            (Case::Daily | Case::ColdCache | Case::Converged, _) => ":",
             (Case::Changed, _) => ": >~alice/.ssh/authorized_keys",
         };
         if case == Case::Changed && is_ours {

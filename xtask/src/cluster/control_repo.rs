@@ -55,11 +55,14 @@ impl ControlRepo {
         git_server::url(&format!("private/{NAME}"))
     }
 
+    /// Writes a file for the next commit.
+    pub fn write(&self, path: &str, content: &str) -> Result<()> {
+        Ok(self.sh.write_file(path, content)?)
+    }
+
     /// Writes `files` as pairs of path and content, commits, pushes, and returns the commit's id.
     pub fn commit(&self, files: &[(&str, &str)]) -> Result<String> {
-        for (path, content) in files {
-            self.sh.write_file(path, content)?;
-        }
+        files.iter().try_for_each(|(path, content)| self.write(path, content))?;
         self.git(&["add", "--all"])?;
         self.git(&["commit", "--allow-empty", "--message", "Change the control repo"])?;
         self.push()?;

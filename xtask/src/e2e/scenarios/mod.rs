@@ -3,6 +3,7 @@
 mod access;
 mod agent;
 mod any_repo;
+mod confirmation;
 mod faults;
 mod git;
 mod hiera;
@@ -39,6 +40,7 @@ pub const TOPICS: &[&[Scenario]] = &[
     host::SCENARIOS,
     agent::SCENARIOS,
     any_repo::SCENARIOS,
+    confirmation::SCENARIOS,
     git::SCENARIOS,
     access::SCENARIOS,
     plugin::SCENARIOS,
