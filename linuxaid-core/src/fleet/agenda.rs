@@ -83,7 +83,7 @@ impl Operator {
                         && also_matches(settings, member).eq(&member.report.also_matches))
                     && !is_resting(index)
                 {
-                    let lists = survey.report(member.name).is_none().then(NodeDetails::default);
+                    let lists = self.cache.report(member.name).is_none().then(NodeDetails::default);
                     agenda.reports.push(self.report_write(settings, member, standing, lists, now));
                 }
             }
@@ -112,10 +112,10 @@ impl Operator {
         let mut reports = self.cache.reports.iter().peekable();
         for (name, stored) in self.cache.nodes.iter() {
             while reports.next_if(|(other, _)| *other < name).is_some() {}
-            let report = reports.next_if(|(other, _)| *other == name).map(|(_, report)| &*report.body);
+            let report = reports.next_if(|(other, _)| *other == name).and_then(|(_, report)| report.about(stored));
             let (node, identity) = &stored.body;
             let Some(pool) = settings.pools_of(&node.labels).next() else { continue };
-            let report = fresh.get(name).or(report.filter(|report| report.node_uid == stored.uid)).unwrap_or(no_report);
+            let report = fresh.get(name).or(report).unwrap_or(no_report);
             let unsaved = self.unsaved.get(name).filter(|run| Some(run.assignment.id) != report.last_saved);
             let activity =
                 unsaved.map_or_else(|| survey.activity(name, report), |run| Activity::Running(&run.assignment));

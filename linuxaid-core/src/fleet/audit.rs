@@ -15,7 +15,7 @@ use crate::{
 pub(super) fn run(report: &Report, settings: &Settings, cache: &Cache) {
     let Report { node, run, .. } = report;
     let Some(stored) = cache.nodes.get(node) else { return };
-    let pool = settings.pools_of(&stored.body.0.labels).next().map(|pool| pool.name.as_str());
+    let pool = cache.pool_of(node, settings).map(|pool| pool.name.as_str());
     let (job, node_uid) = (&run.assignment, &stored.uid);
     tracing::info!(
         target: "audit",

@@ -6,6 +6,7 @@ use crate::{
     observed::{Body, Change, Job, JobWarning, Kind, Node, Object, Pod, Pool, Secret, Version},
     planner::Identity,
     ports::cluster::{Cluster, ClusterError},
+    settings::{PoolSettings, Settings},
     status::NodeStatus,
 };
 
@@ -104,6 +105,16 @@ impl Cache {
         self.listed.remove(&kind);
     }
 
+    /// The pool of the node with this name; none if there is no such node, or it is not managed.
+    pub fn pool_of<'s>(&self, node: &str, settings: &'s Settings) -> Option<&'s PoolSettings> {
+        settings.pools_of(&self.nodes.get(node)?.body.0.labels).next()
+    }
+
+    /// A node's report, unless that is about an earlier node of the same name.
+    pub fn report(&self, node: &str) -> Option<&NodeStatus> {
+        self.reports.get(node)?.about(self.nodes.get(node)?)
+    }
+
     /// Whether no kind waits to be listed again.
     pub fn is_whole(&self) -> bool {
         self.listed.len() == Kind::ALL.len()
@@ -120,6 +131,13 @@ impl Cache {
             Kind::JobWarning => &mut self.warnings,
             Kind::Node => &mut self.nodes,
         }
+    }
+}
+
+impl Stored<Box<NodeStatus>> {
+    /// The report, if it is about this very node.
+    pub fn about<T>(&self, node: &Stored<T>) -> Option<&NodeStatus> {
+        Some(&*self.body).filter(|report| report.node_uid == node.uid)
     }
 }
 

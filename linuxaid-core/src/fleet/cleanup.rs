@@ -56,8 +56,7 @@ impl Operator {
     fn chores(&self, configuration: &Configuration, now: Timestamp) -> Vec<(String, Chore)> {
         let (cache, settings) = (&self.cache, &configuration.settings);
         let survey = Survey::new(cache);
-        let is_managed =
-            |node: &str| cache.nodes.get(node).is_some_and(|it| settings.pools_of(&it.body.0.labels).next().is_some());
+        let is_managed = |node: &str| cache.pool_of(node, settings).is_some();
         let ours = survey.open_jobs.iter().copied().filter(|(_, job)| job.body.assignment.is_some());
         let jobs = ours.filter_map(|(name, job)| {
             let is_saved = survey.unsaved(&job.body).is_none();

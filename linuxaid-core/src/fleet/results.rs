@@ -109,12 +109,11 @@ impl Operator {
             }
         }
         let is_managed = |name: &str, assignment: &Assignment| {
-            cache.nodes.get(name).is_some_and(|Stored { body: (node, identity), .. }| {
-                identity.uid == assignment.node && settings.pools_of(&node.labels).next().is_some()
-            })
+            cache.nodes.get(name).is_some_and(|node| node.body.1.uid == assignment.node)
+                && cache.pool_of(name, settings).is_some()
         };
         self.unsaved.retain(|node, Unsaved { assignment, .. }| {
-            is_managed(node, assignment) && survey.report(node).is_none_or(|it| it.last_saved != Some(assignment.id))
+            is_managed(node, assignment) && cache.report(node).is_none_or(|it| it.last_saved != Some(assignment.id))
         });
         let without_job =
             self.unsaved.iter().map(|(node, run)| Ended { node: node.clone(), job_uid: None, otherwise: run.clone() });
@@ -205,8 +204,7 @@ async fn read(
             // The node's clock is not trusted to leave the time that we watched.
             finished_at = output.finished_at.unwrap_or(now).max(assignment.started_at).min(now);
         }
-        let node_uid = cache.nodes.get(&node).map(|node| node.uid.as_str()).unwrap_or_default();
-        let stored = cache.reports.get(&node).map(|report| &*report.body).filter(|report| report.node_uid == node_uid);
+        let stored = cache.report(&node);
         let details = if stored.is_some() { cluster.report_details(&node).await? } else { None };
         let (status, details) = (stored.cloned().unwrap_or_default(), details.unwrap_or_default());
         Ok(Report::after(node.clone(), status, details, assignment, outcome, finished_at))

@@ -41,12 +41,6 @@ impl<'a> Survey<'a> {
         survey
     }
 
-    /// A node's report, unless that is about an earlier node of the same name.
-    pub fn report(&self, node: &str) -> Option<&'a NodeStatus> {
-        let (node, report) = (self.cache.nodes.get(node)?, self.cache.reports.get(node)?);
-        Some(&*report.body).filter(|report| report.node_uid == node.uid)
-    }
-
     /// What a Job was asked to do, if it is ours and was meant for the node that has its name now.
     pub fn assignment<'j>(&self, job: &'j Job) -> Option<&'j Assignment> {
         let (_, identity) = &self.cache.nodes.get(&job.node)?.body;
@@ -55,7 +49,7 @@ impl<'a> Survey<'a> {
 
     /// The same, unless its result is stored.
     pub fn unsaved<'j>(&self, job: &'j Job) -> Option<&'j Assignment> {
-        let last_saved = self.report(&job.node).and_then(|report| report.last_saved);
+        let last_saved = self.cache.report(&job.node).and_then(|report| report.last_saved);
         self.assignment(job).filter(|assignment| Some(assignment.id) != last_saved)
     }
 

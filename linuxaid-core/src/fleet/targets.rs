@@ -108,8 +108,8 @@ impl Target {
         let code = lookup.code.as_ref().or_else(|| earlier?.code_of(&settings.repo_url, pool.reference.as_ref()));
         // An entry stays when its node goes, so that nodes which come and go make no new revision.
         let entries = settings.nodes.iter().filter(|(name, entry)| {
-            let own_pool = cache.nodes.get(name).and_then(|node| settings.pools_of(&node.body.0.labels).next());
-            own_pool.is_some_and(|own| own.name == pool.name) || earlier.and_then(|it| it.entry(name)) == Some(entry)
+            cache.pool_of(name, settings).is_some_and(|own| own.name == pool.name)
+                || earlier.and_then(|it| it.entry(name)) == Some(entry)
         });
         let nodes: BTreeSet<_> = entries.map(|(name, _)| name.clone()).collect();
         let made_from = ShortHash::of(&(configuration.generation, code.ok_or(&lookup.error), &nodes));
