@@ -38,9 +38,10 @@ fn main() {
         let settings = settings(json!({ "hiera": files(0..size) }));
         time(|| revision(&settings))
     });
-    row("Make a revision of 50 files, with entries for N nodes", |size| {
-        let entry = |number| (name(number), json!({ "hiera": { "example::number": number } }));
-        let settings = settings(json!({ "hiera": files(0..50), "nodes": (0..size).map(entry).collect::<Map<_, _>>() }));
+    row("Make a revision of N files, with an entry for each of N/2 nodes", |size| {
+        let entry = |number| (name(number), json!({ "hiera": files(size + number..size + number + 1) }));
+        let settings =
+            settings(json!({ "hiera": files(0..size), "nodes": (0..size / 2).map(entry).collect::<Map<_, _>>() }));
         time(|| revision(&settings))
     });
     row("Plan a pool of N nodes, reporting", |size| plan(size, false));

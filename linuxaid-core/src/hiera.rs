@@ -1,5 +1,6 @@
 //! Hiera data: its layers, and how one is laid over another.
 
+mod base;
 mod check;
 mod file;
 mod key;
@@ -11,13 +12,13 @@ mod tests;
 
 use std::collections::HashSet;
 
-pub use check::check;
-pub(crate) use check::find_mistakes;
+pub(crate) use base::Base;
+pub(crate) use check::{check, find_mistakes};
 pub use file::to_file;
 pub use key::{DottedKey, InvalidDottedKey};
 pub(crate) use merged::strings;
 pub use merged::{Leaf, Merged, Source};
-pub use revoke::remove_keys;
+pub(crate) use revoke::remove_keys;
 pub use secret::SecretLayer;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

@@ -1,9 +1,6 @@
 //! A revision: everything that decides the results of a pool's runs, under one name.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -11,7 +8,7 @@ use serde_json::{Map, Value};
 use crate::{
     code::Code,
     hash::ShortHash,
-    hiera::{self, Layer, SecretLayer},
+    hiera::{self, Base, Layer, SecretLayer},
     inputs::{Overlay, Program, RunInputs},
     names::GitRef,
     reason::{Problem, Reason},
@@ -81,17 +78,16 @@ impl Revision {
             secret_strings: merged.secret_strings(),
             nodes: entries.collect(),
         };
-        let inputs = |data: &Map<String, Value>, owner: String| match hiera::check(data) {
-            Ok(()) => Ok(ShortHash::of(&(salt, &content.pool, &content.program, data))),
-            Err(problem) => Err(Problem::new(problem.reason, format!("The data of {owner}: {problem}"))),
+        let of_data = |owner: String| move |it: Problem| Problem::new(it.reason, format!("The data of {owner}: {it}"));
+        hiera::check(&content.data).map_err(of_data(format!("pool {}", pool.name)))?;
+        let shared_inputs = ShortHash::of(&(salt, &content.pool, &content.program, &content.data));
+        let (base, program) = (Base::new(&content.data, salt), ShortHash::of(&(&content.pool, &content.program)));
+        let own = |(name, entry): (&String, &Layer)| {
+            let digest = base.digest_with(entry).map_err(of_data(format!("node {name}")))?;
+            Ok((name.clone(), digest.map_or(shared_inputs, |digest| ShortHash::of(&(salt, program, digest)))))
         };
-        let own = |name: &String| Ok((name.clone(), inputs(&content.data_of(name), format!("node {name}"))?));
-        let revision = Self {
-            id: ShortHash::of(&(salt, &content)),
-            shared_inputs: inputs(&content.data, format!("pool {}", pool.name))?,
-            own_inputs: content.nodes.keys().map(own).collect::<Result<_, Problem>>()?,
-            content,
-        };
+        let own_inputs = content.nodes.iter().map(own).collect::<Result<_, Problem>>()?;
+        let revision = Self { id: ShortHash::of(&(salt, &content)), shared_inputs, own_inputs, content };
         if revision.to_bytes().len() > MAX_STORED_BYTES {
             let message = format!("The data of pool {} and its nodes is over 1 MB: move some to the repo.", pool.name);
             return Err(Problem::new(Reason::InvalidData, message));
@@ -142,20 +138,13 @@ impl Revision {
 
     /// What one node's Job may read.
     pub fn run_inputs(&self, node: &str, overlay: Overlay) -> RunInputs {
-        let mut data = self.content.data_of(node).into_owned();
+        let mut data = self.content.data.clone();
+        if let Some(entry) = self.entry(node) {
+            hiera::overlay(&mut data, entry);
+        }
         let present = hiera::strings(data.values().collect());
         let secret_strings = self.content.secret_strings.intersection(&present).cloned().collect();
         hiera::remove_keys(&mut data, &overlay.revoked_keys);
         RunInputs { program: self.content.program.clone(), data, secret_strings, overlay }
-    }
-}
-
-impl Content {
-    fn data_of(&self, node: &str) -> Cow<'_, Map<String, Value>> {
-        let mut data = Cow::Borrowed(&self.data);
-        if let Some(entry) = self.nodes.get(node) {
-            hiera::overlay(data.to_mut(), entry);
-        }
-        data
     }
 }

@@ -122,7 +122,11 @@ impl Target {
             Revision::new(&configuration.salt, &Ingredients { settings, pool, secrets, code, nodes: &nodes })
         });
         match made {
-            Ok(revision) => (self.current, self.obstacle) = (Some(Arc::new(revision)), None),
+            Ok(revision) => {
+                // Results name the hashes that were stored with a revision, which another release may have made.
+                let known = self.revisions().find(|known| known.id() == revision.id()).cloned();
+                (self.current, self.obstacle) = (Some(known.unwrap_or_else(|| Arc::new(revision))), None);
+            }
             Err(mut problem) => {
                 clip(&mut problem.message, OBSTACLE_BYTES);
                 self.obstacle = Some(problem);

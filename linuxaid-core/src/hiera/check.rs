@@ -6,6 +6,7 @@ use super::{USERS, file};
 use crate::{
     invalid::{Invalid, child},
     limits,
+    outcome::json_bytes,
     reason::{Problem, Reason},
     ssh_key,
 };
@@ -15,15 +16,24 @@ const FILES: &str = "common::system::files";
 const INEXACT: f64 = (1_u64 << 53) as f64;
 
 /// Checks the data of one node.
-pub fn check(data: &Map<String, Value>) -> Result<(), Problem> {
+pub(crate) fn check(data: &Map<String, Value>) -> Result<(), Problem> {
+    check_part(data, json_bytes(data))
+}
+
+/// Checks a part of one node's data, all of which takes `bytes`.
+pub(super) fn check_part(part: &Map<String, Value>, bytes: usize) -> Result<(), Problem> {
     let mut mistakes = Invalid::default();
-    find_mistakes("", data, &mut mistakes);
+    find_in_part("", part, bytes, &mut mistakes);
     if mistakes.problems.is_empty() { Ok(()) } else { Err(Problem::new(Reason::InvalidData, mistakes.to_string())) }
 }
 
 /// Notes the mistakes in data that stands at `path`.
 pub(crate) fn find_mistakes(path: &str, data: &Map<String, Value>, mistakes: &mut Invalid) {
-    if serde_json::to_vec(data).is_ok_and(|json| json.len() > limits::NODE_DATA_BYTES) {
+    find_in_part(path, data, json_bytes(data), mistakes);
+}
+
+fn find_in_part(path: &str, data: &Map<String, Value>, bytes: usize, mistakes: &mut Invalid) {
+    if bytes > limits::NODE_DATA_BYTES {
         let message = format!("is larger than {} bytes: move big files to the control repo", limits::NODE_DATA_BYTES);
         return mistakes.add(if path.is_empty() { "the data" } else { path }, message);
     }

@@ -21,6 +21,11 @@ impl DottedKey {
         rest.iter().try_fold(data.get(first)?, |value, part| value.get(part))
     }
 
+    /// The top-level key that it starts with.
+    pub(super) fn root(&self) -> Option<&String> {
+        self.0.first()
+    }
+
     pub(super) fn remove_from(&self, data: &mut Map<String, Value>) -> Option<Value> {
         let (last, parents) = self.0.split_last()?;
         parents.iter().try_fold(data, |map, part| map.get_mut(part)?.as_object_mut())?.remove(last)
@@ -51,5 +56,22 @@ fn split(mut text: &str) -> Option<Vec<String>> {
             return Some(parts);
         }
         text = rest.strip_prefix('.')?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded(1000))]
+
+        #[test]
+        fn what_parses_parses_alike_with_every_part_in_quotes(text in r#"[aé.: "']{0,10}"#) {
+            if let Ok(key) = text.parse::<DottedKey>() {
+                let quote = |part: &String| if part.contains('"') { format!("'{part}'") } else { format!("\"{part}\"") };
+                assert_eq!(Vec::from_iter(key.0.iter().map(quote)).join(".").parse(), Ok(key));
+            }
+        }
     }
 }
