@@ -20,7 +20,7 @@ Each is a part of the operator's own, and a test holds the two together.
 {{- end }}
 
 {{- $exposed := "must hold no password, token or query, as anyone who can read ConfigMaps would see it" }}
-{{- if regexMatch "\\?|:.*@|.{20}@" (regexReplaceAll "^(.*?://)?(gitlab\\+deploy-token-)?" $url "") }}
+{{- if regexMatch (ternary "\\?|:.*@" "\\?|:.*@|.{20}@" (hasPrefix "ssh://" $url)) (regexReplaceAll "^(.*?://)?(gitlab\\+deploy-token-)?" $url "") }}
   {{- $problems = append $problems (printf "controlRepo.url: %s; put the token into the Secret of controlRepo.secretName" $exposed) }}
 {{- else if and (regexMatch "^(ssh://|[^/]+:($|[^/]|/[^/]))" $url) (not (or $repo.secretName ($repo.knownHosts | default "" | trim))) }}
   {{- $problems = append $problems "controlRepo.knownHosts: SSH needs the server's host keys: set this to the output of `ssh-keyscan HOST`" }}

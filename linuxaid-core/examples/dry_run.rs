@@ -128,7 +128,8 @@ impl Cluster for Memory {
 
     async fn create_job(&self, new: &NewJob) -> Answer<Creation> {
         let (node, run) = (new.briefing.node.clone(), &new.assignment);
-        let job = Job { node, assignment: Some(run.clone()), phase: JobPhase::Ended, expires: true };
+        let job =
+            Job { node, assignment: Some(run.clone()), phase: JobPhase::Ended, expires: true, has_failed_pod: false };
         let object = self.put(&new.name, Body::Job(Box::new(job)));
         let change_set = Some(ShortHash::of_bytes("a change"));
         let summary = Summary { changes: 1, change_set, touched: run.trial.is_some(), ..Summary::default() };

@@ -72,3 +72,9 @@ pub struct AuthorizedKey {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub revoked: bool,
 }
+
+impl Inventory {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.accounts.iter().map(|account| account.name.as_str())
+    }
+}

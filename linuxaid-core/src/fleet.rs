@@ -41,6 +41,23 @@ const CALLS_AT_ONCE: usize = 16;
 /// One release's operator. Only one may act at a time.
 ///
 /// Call [`Operator::reconcile`], wait for [`Operator::changed`] or [`Pass::wake_at`], and repeat.
+///
+/// ```
+/// # use std::sync::Arc;
+/// # use linuxaid_core::{fleet::{Operator, Release}, observed::{Body, Node}};
+/// # use linuxaid_core::testing::{cluster::FakeCluster, git::FakeGit};
+/// let (cluster, git) = (Arc::new(FakeCluster::default()), Arc::new(FakeGit::default()));
+/// git.push("main");
+/// let values = r#"{"certname": "a", "controlRepo": {"ref": "main"}, "obmondoClientCert": {"secretName": ""}}"#;
+/// cluster.state().put("settings", Body::Settings(values.into()));
+/// cluster.state().put("worker-1", Body::Node(Box::new(Node { ready: true, ..Node::default() })));
+///
+/// let release = Release { name: "agents".into(), restarted_at: None, entropy: [7; 32] };
+/// let mut operator = Operator::new(cluster.clone(), git, release);
+/// futures::executor::block_on(operator.reconcile(jiff::Timestamp::UNIX_EPOCH))?;
+/// assert_eq!(cluster.state().new_jobs[0].1.name, "agents-worker-1");
+/// # Ok::<(), linuxaid_core::fleet::ReconcileError>(())
+/// ```
 pub struct Operator {
     cluster: Arc<dyn Cluster>,
     release: Release,

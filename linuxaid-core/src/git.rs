@@ -13,6 +13,6 @@ pub mod tree;
 
 use crate::reason::{Problem, Reason};
 
-fn invalid_repo(message: impl Into<String>) -> Problem {
+pub(crate) fn invalid_repo(message: impl Into<String>) -> Problem {
     Problem::new(Reason::InvalidRepo, message)
 }

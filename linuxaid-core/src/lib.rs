@@ -22,40 +22,54 @@ pub mod access;
 pub mod agent_pod;
 pub mod assignment;
 pub mod code;
-pub mod duration;
-pub mod environment;
 pub mod fleet;
-pub mod fleet_access;
-pub mod git;
 pub mod hash;
 pub mod hiera;
 pub mod inputs;
-mod invalid;
 pub mod labels;
-pub mod limits;
-pub mod mask;
 pub mod names;
-pub mod naming;
 pub mod observed;
 pub mod outcome;
-pub mod overview;
-mod package_lock;
-pub mod plan;
 pub mod planner;
 pub mod ports;
 pub mod reason;
 pub mod report;
 pub mod revision;
 pub mod run;
-pub mod schedule;
 pub mod selector;
 pub mod settings;
-pub mod ssh_key;
 pub mod status;
-pub mod steering;
 #[cfg(feature = "testing")]
 pub mod testing;
-pub mod values;
-pub mod wildcard;
 pub mod window;
+
+// These serve our own adapters, and change with them.
+#[doc(hidden)]
+pub mod duration;
+#[doc(hidden)]
+pub mod fleet_access;
+#[doc(hidden)]
+pub mod git;
+#[doc(hidden)]
+pub mod limits;
+#[doc(hidden)]
+pub mod mask;
+#[doc(hidden)]
+pub mod naming;
+#[doc(hidden)]
+pub mod overview;
+#[doc(hidden)]
+pub mod plan;
+#[doc(hidden)]
+pub mod ssh_key;
+#[doc(hidden)]
+pub mod steering;
+#[doc(hidden)]
+pub mod values;
+
+mod environment;
+mod invalid;
+mod package_lock;
+mod schedule;
+mod wildcard;
 mod yaml;

@@ -22,10 +22,14 @@ pub const POOL_LABEL: &str = "linuxaid-agents.obmondo.com/pool";
 pub const STATE_LABEL: &str = "linuxaid-agents.obmondo.com/state";
 /// On reports: the node's [`crate::status::PlanEntry`].
 pub const PLAN_LABEL: &str = "linuxaid-agents.obmondo.com/plan";
-/// On reports: a hash of the access inventory.
-pub const ACCESS_LABEL: &str = "linuxaid-agents.obmondo.com/access";
 /// Selects the settings ConfigMap, by which the plugin finds a release.
 pub const SETTINGS_SELECTOR: &str = "linuxaid-agents.obmondo.com/component=settings";
+/// The key of the values in that ConfigMap.
+pub const SETTINGS_KEY: &str = "settings.json";
+/// Follows the release's full name in the name of that ConfigMap.
+pub const SETTINGS_SUFFIX: &str = "-settings";
+/// Follows the release's full name in the name of the operator's Lease.
+pub const LEASE_SUFFIX: &str = "-operator";
 /// On Nodes: any value but `false` stops runs there.
 pub const PAUSED_ANNOTATION: &str = "linuxaid-agents.obmondo.com/paused";
 /// The pool of the nodes that match no other.

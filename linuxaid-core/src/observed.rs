@@ -111,6 +111,8 @@ pub struct Job {
     pub phase: JobPhase,
     /// Whether it has a time to live.
     pub expires: bool,
+    /// Whether one of its pods failed or was deleted.
+    pub has_failed_pod: bool,
 }
 
 /// Whether a Job is over.

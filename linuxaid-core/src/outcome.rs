@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{access::Inventory, hash::ShortHash, reason::Problem};
+use crate::{access::Inventory, assignment::Mode, hash::ShortHash, reason::Problem};
 
 /// The result of one run.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -116,6 +116,15 @@ pub struct PuppetError {
     /// The line in the manifest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u32>,
+}
+
+impl Outcome {
+    /// A run that may have begun, and whose own result is missing or cannot be used.
+    pub(crate) fn lost(mode: Mode, problem: Problem) -> Self {
+        let mut outcome = Self::from(problem);
+        outcome.summary.touched = mode == Mode::Enforce;
+        outcome
+    }
 }
 
 impl From<Problem> for Outcome {

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_yaml::Value;
 
-pub use self::judge::judge;
+pub(crate) use self::judge::judge;
 
 /// What Puppet did in one run.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -21,13 +21,13 @@ use futures::future::{Either, select};
 use jiff::Timestamp;
 
 use crate::{
-    access::Logins,
+    access::{Inventory, Logins},
     assignment::Briefing,
     inputs::RunInputs,
     mask::Mask,
     outcome::Outcome,
     ports::{
-        git::{Git, GitAccess, SecretData},
+        git::{Git, GitAccess, SecretData, secret_text},
         host::{HostFile, Lock, NodeHost},
         puppet::{Applied, Apply, Puppet},
     },
@@ -73,13 +73,9 @@ impl Task {
     /// Hides this run's secrets.
     pub fn mask(&self) -> Mask {
         let Secrets { git, certificate, eyaml } = &self.secrets;
-        let private = [
-            git.get("token"),
-            git.get("ssh-privatekey"),
-            certificate.get(certificate::KEY),
-            eyaml.get(data::EYAML_KEY),
-        ];
-        let private = private.into_iter().flatten().map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        let private =
+            [(git, "token"), (git, "ssh-privatekey"), (certificate, certificate::KEY), (eyaml, data::EYAML_KEY)];
+        let private = private.into_iter().filter_map(|(secret, key)| secret_text(secret, key));
         Mask::new(private.chain(self.inputs.secret_strings.iter().cloned()))
     }
 }
@@ -91,9 +87,15 @@ pub async fn on_node(node: Node<'_>, task: &Task) -> Outcome {
     if let Err(problem) = run.steps(&mut outcome).await {
         outcome.summary.problem = Some(problem);
     }
+    let names = |outcome: &Outcome| Vec::from_iter(outcome.access.iter().flat_map(Inventory::names).map(str::to_owned));
+    let unmasked = names(&outcome);
     let message = outcome.summary.problem.iter_mut().map(|problem| &mut problem.message);
     let access = outcome.access.iter_mut().flat_map(|inventory| inventory.texts_mut());
     message.chain(outcome.findings.texts_mut()).chain(access).for_each(|text| run.mask.apply(text));
+    if names(&outcome) != unmasked {
+        let note = "An account's name is in hieraSecrets, so it shows as [secret] and no search for it finds it.";
+        outcome.access.iter_mut().for_each(|inventory| inventory.unknowns.push(note.to_owned()));
+    }
     outcome.summary.duration_ms = run.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
     outcome
 }

@@ -5,6 +5,7 @@
 mod node;
 mod pool;
 mod row;
+mod stage;
 
 pub use node::{HistoryEntry, NodeDetails, NodeStatus, PlanEntry, Revocation, RunRecord, State};
 pub use pool::{
@@ -12,3 +13,4 @@ pub use pool::{
     RunRequest, Tier, Truth, Wave,
 };
 pub use row::{Column, NODE_COLUMNS, NodeRow};
+pub use stage::Stage;

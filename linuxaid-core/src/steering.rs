@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     hash::ShortHash,
     observed::Pool,
-    overview::{ReleaseState, UnknownPool, is_blocked},
+    overview::{Doubt, ReleaseState, UnknownPool, is_blocked},
     plan::Verdict,
     reason::Reason,
     status::{ConditionKind, NodeRow, NodeStatus, RunRequest, State},
@@ -112,8 +112,32 @@ pub fn request_run(pool: &Pool, name: &str, request: &RunRequest, now: Timestamp
     json!({ "spec": { "runs": runs } })
 }
 
-/// Whether a run is under way on a node, or was asked for and can start.
-pub fn expects_run(pool: &Pool, node: &str, status: &NodeStatus) -> bool {
+/// How many of these nodes have yet to serve a request. Notes when each pool that can serve it accepted it.
+pub fn unserved(
+    release: &ReleaseState,
+    request: &str,
+    nodes: &[NodeRow],
+    accepted: &mut BTreeMap<String, Timestamp>,
+) -> usize {
+    let asked = release.pools.iter().filter(|(_, pool)| pool.spec.runs.contains_key(request));
+    let remaining = asked.map(|(name, pool)| match pool.status.runs.get(request) {
+        None => nodes.iter().filter(|node| node.pool == *name).count(),
+        Some(_) if is_blocked(pool) => 0,
+        Some(seen) => {
+            accepted.insert(name.clone(), seen.accepted_at);
+            seen.remaining as usize
+        }
+    });
+    remaining.sum()
+}
+
+/// Whether a run is under way on a node, or was asked for and can start, and the operator is there to see to it.
+pub fn is_run_coming(release: &ReleaseState, node: &str, status: &NodeStatus, now: Timestamp) -> bool {
+    release.pools.get(&status.pool).is_some_and(|pool| expects_run(pool, node, status))
+        && !release.doubts(None, now).contains(&Doubt::OperatorDown)
+}
+
+fn expects_run(pool: &Pool, node: &str, status: &NodeStatus) -> bool {
     let is_open = |name: &String| {
         pool.status.runs.get(name).is_none_or(|run| run.remaining > 0 && served(status, run.accepted_at).is_none())
     };
@@ -129,7 +153,10 @@ pub fn served(status: &NodeStatus, accepted_at: Timestamp) -> Option<State> {
 }
 
 /// What the answers to a run come to. A skipped node is no failure, unless it was asked for by name.
-pub fn verdict(answers: impl IntoIterator<Item = Option<State>>, were_named: bool) -> Verdict {
+pub fn verdict(answers: impl IntoIterator<Item = Option<State>>, were_named: bool, doubts: &[Doubt]) -> Verdict {
+    if !doubts.iter().all(Doubt::passes) {
+        return Verdict::Incomplete;
+    }
     let mut verdict = Verdict::NoChanges;
     for answer in answers {
         match answer {

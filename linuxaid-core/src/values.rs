@@ -37,7 +37,7 @@ pub fn read(files: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>
 
 /// Values files, merged but not checked.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Combined {
+pub(crate) struct Combined {
     /// What the chart writes to `settings.json`.
     pub values: Map<String, Value>,
     /// What Helm takes in silence, although it is rarely meant.
@@ -45,7 +45,9 @@ pub struct Combined {
 }
 
 /// Merges `-f` files with each other and over the chart's defaults.
-pub fn combine(files: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>) -> Result<Combined, Invalid> {
+pub(crate) fn combine(
+    files: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>,
+) -> Result<Combined, Invalid> {
     let mut combined = Combined { values: Map::new(), warnings: Vec::new() };
     let mut invalid = Invalid::default();
     for (name, content) in files {

@@ -62,4 +62,20 @@ mod tests {
         assert!(!list_matches(["*", "!bob"], &["alice", "bob"]));
         assert!(!list_matches(["!bob"], &["alice"]));
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded(1000))]
+
+        #[test]
+        fn it_agrees_with_trying_every_way(pattern in "[ab*?]{0,7}", text in "[ab]{0,7}") {
+            fn fits(pattern: &[u8], text: &[u8]) -> bool {
+                match pattern {
+                    [] => text.is_empty(),
+                    [b'*', rest @ ..] => (0..=text.len()).any(|taken| fits(rest, &text[taken..])),
+                    [one, rest @ ..] => text.first().is_some_and(|it| one == it || *one == b'?') && fits(rest, &text[1..]),
+                }
+            }
+            assert_eq!(matches(&pattern, &text), fits(pattern.as_bytes(), text.as_bytes()));
+        }
+    }
 }

@@ -20,7 +20,7 @@ use std::{
 use async_trait::async_trait;
 use linuxaid_core::{
     code::Code,
-    git::{limits::Limits, puppetfile, refs::Wanted, remote::Remote},
+    git::{failure::Failure, limits::Limits, puppetfile, refs::Wanted, remote::Remote},
     names::{EnvironmentName, GitRef},
     ports::git::{Git, GitAccess},
     reason::{Problem, Reason},
@@ -79,7 +79,13 @@ impl Git2 {
 impl Git for Git2 {
     async fn resolve(&self, url: &str, reference: Option<GitRef>, access: &GitAccess) -> Result<Code, Problem> {
         let (wanted, owned_url) = (Wanted::from(reference), url.to_owned());
-        self.on_thread(url, access, move |cache| resolve(cache, &owned_url, &wanted)).await
+        let work = self.on_thread(url, access, move |cache| resolve(cache, &owned_url, &wanted));
+        // libgit2 calls nothing back while a server trickles its refs, so only a wait from outside can end that.
+        let limit = 2 * self.limits.download_time;
+        match tokio::time::timeout(limit, work).await {
+            Ok(result) => result,
+            Err(_) => Err(Failure::TooSlow(limit).problem(&Remote::parse(url)?)),
+        }
     }
 
     async fn check_out(

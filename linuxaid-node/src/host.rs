@@ -1,6 +1,7 @@
 //! The `NodeHost` port for a privileged pod: files through the root of process 1, programs through `nsenter`.
 
 mod files;
+mod patience;
 mod service;
 mod walk;
 
@@ -15,20 +16,22 @@ use std::{
 use async_trait::async_trait;
 use jiff::Timestamp;
 use linuxaid_core::{
-    ports::host::{Command, FileError, FileFault, Finished, HostFile, Lock, NodeHost},
+    ports::host::{Command, FileError, Finished, HostFile, Lock, NodeHost},
     reason::Problem,
     run::paths::RUNTIME,
 };
 
 pub use self::files::Files;
+use self::patience::Patience;
 
 const LOCK_POLL: Duration = Duration::from_millis(200);
-/// How long a file may take. A home directory can be on a server that is down.
+/// How long a file may take.
 const FILE_LIMIT: Duration = Duration::from_secs(20);
 
 /// The node that this pod is on.
 pub struct NsenterHost {
     files: Arc<Files>,
+    patience: Patience,
     /// The clock only goes on from here, because Puppet may set the host's.
     origin: (Timestamp, Instant),
     lock: OnceLock<File>,
@@ -38,7 +41,12 @@ impl NsenterHost {
     /// Opens the host of a pod with `hostPID`.
     pub fn enter() -> io::Result<Self> {
         let files = Arc::new(Files::open(Path::new("/proc/1/root"))?);
-        Ok(Self { files, origin: (Timestamp::now(), Instant::now()), lock: OnceLock::new() })
+        Ok(Self {
+            files,
+            patience: Patience::new(FILE_LIMIT),
+            origin: (Timestamp::now(), Instant::now()),
+            lock: OnceLock::new(),
+        })
     }
 
     /// The host's files.
@@ -46,21 +54,13 @@ impl NsenterHost {
         &self.files
     }
 
-    /// On a thread that can be left behind; a runtime would wait for its own.
     async fn bounded<T: Send + 'static>(
         &self,
         path: &str,
         work: impl FnOnce(&Files, &str) -> Result<T, FileError> + Send + 'static,
     ) -> Result<T, FileError> {
-        let fault = |why: String| FileError { path: path.to_owned(), fault: FileFault::System(why) };
         let (files, owned_path) = (Arc::clone(&self.files), path.to_owned());
-        let (sender, receiver) = tokio::sync::oneshot::channel();
-        let thread = std::thread::Builder::new().spawn(move || drop(sender.send(work(&files, &owned_path))));
-        thread.map_err(|error| fault(error.to_string()))?;
-        match tokio::time::timeout(FILE_LIMIT, receiver).await {
-            Ok(Ok(result)) => result,
-            _ => Err(fault(format!("its file system gave no answer within {} s", FILE_LIMIT.as_secs()))),
-        }
+        self.patience.bound(path, move || work(&files, &owned_path)).await
     }
 
     fn try_lock(&self) -> Result<Option<File>, FileError> {

@@ -11,21 +11,39 @@ use anyhow::{Context, Result, ensure};
 use linuxaid_core::{
     assignment::Briefing,
     inputs::pod,
-    outcome::wire,
+    outcome::{Outcome, wire},
     ports::git::SecretData,
+    reason::{Problem, Reason},
     run::{self, Node, Secrets, Task, paths},
 };
 
 use crate::{certificate, git::Git2, host::NsenterHost, log, puppet::HostPuppet};
 
 const NOT_A_JOB: &str = "this program only runs in a Job that the linuxaid-agents operator starts; nothing was done";
+const MISMATCH: &str = "check that the agent's image matches the chart";
+const UNPRIVILEGED: &str = "the pod must be privileged and have hostPID";
 
 /// Does the run that this pod was started for. Anywhere else it fails before it touches anything.
 pub async fn run() -> Result<ExitCode> {
-    let task = read_task()?;
-    let namespace = |process| fs::read_link(format!("/proc/{process}/ns/mnt")).context(NOT_A_JOB);
-    ensure!(namespace("1")? != namespace("self")?, "this is no pod with hostPID: {NOT_A_JOB}");
-    let host = NsenterHost::enter().context("cannot open the host's files; the pod must be privileged")?;
+    let briefing = std::env::var(pod::BRIEFING_VARIABLE).ok().context(NOT_A_JOB)?;
+    let inputs = fs::read(Path::new(pod::INPUTS_DIRECTORY).join(pod::INPUTS_KEY)).context(NOT_A_JOB)?;
+    let briefing: Briefing =
+        serde_json::from_str(&briefing).with_context(|| format!("the briefing is unreadable; {MISMATCH}"))?;
+    let (run, mode) = (briefing.run, briefing.mode);
+    let outcome = start(briefing, &inputs)
+        .await
+        .unwrap_or_else(|error| Problem::new(Reason::HostError, format!("The agent cannot start: {error:#}.")).into());
+    let result = wire::encode(run, mode, &outcome);
+    writeln!(io::stdout(), "{}", result.log.trim_end()).unwrap_or_default();
+    fs::write(pod::TERMINATION_MESSAGE, result.message).context("cannot write the termination message")?;
+    Ok(result.exit_code.into())
+}
+
+async fn start(briefing: Briefing, inputs: &[u8]) -> Result<Outcome> {
+    let task = read_task(briefing, inputs)?;
+    let namespace = |process| fs::read_link(format!("/proc/{process}/ns/mnt")).context(UNPRIVILEGED);
+    ensure!(namespace("1")? != namespace("self")?, "{UNPRIVILEGED}");
+    let host = NsenterHost::enter().context(UNPRIVILEGED)?;
     log::start(task.mask());
     let Briefing { node, pool, mode, revision, .. } = &task.briefing;
     tracing::info!(
@@ -35,20 +53,14 @@ pub async fn run() -> Result<ExitCode> {
 
     let (git, puppet) = (Git2::new(paths::GIT_CACHE.into(), paths::ENVIRONMENTS.into()), HostPuppet::new(&host));
     let node = Node { host: &host, git: &git, puppet: &puppet, read_certificate: certificate::read };
-    let result = wire::encode(task.briefing.run, *mode, &run::on_node(node, &task).await);
-    fs::write(pod::TERMINATION_MESSAGE, result.message).context("cannot write the termination message")?;
-    writeln!(io::stdout(), "{}", result.log.trim_end()).unwrap_or_default();
-    Ok(result.exit_code.into())
+    Ok(run::on_node(node, &task).await)
 }
 
-fn read_task() -> Result<Task> {
-    const MISMATCH: &str = "check that the agent's image matches the chart";
-    let briefing = std::env::var(pod::BRIEFING_VARIABLE).ok().context(NOT_A_JOB)?;
-    let inputs = fs::read(Path::new(pod::INPUTS_DIRECTORY).join(pod::INPUTS_KEY)).context(NOT_A_JOB)?;
+fn read_task(briefing: Briefing, inputs: &[u8]) -> Result<Task> {
     Ok(Task {
-        briefing: serde_json::from_str(&briefing).with_context(|| format!("the briefing is unreadable; {MISMATCH}"))?,
+        briefing,
         // The parser's own words could quote a secret.
-        inputs: serde_json::from_slice(&inputs)
+        inputs: serde_json::from_slice(inputs)
             .ok()
             .with_context(|| format!("the inputs are unreadable; {MISMATCH}"))?,
         secrets: Secrets {

@@ -1,27 +1,24 @@
 //! The `Puppet` port: `puppet apply` on the host, with its log passed on as it is written.
 
-use std::{
-    fs::File,
-    io::{BufRead, BufReader},
-    time::Duration,
-};
+pub mod log;
+
+use std::time::Duration;
 
 use async_trait::async_trait;
 use linuxaid_core::{
     assignment::Mode,
     ports::{
-        host::{Command, Exit, Finished, HostFile, NodeHost, ROOT},
+        host::{Command, Finished, HostFile, NodeHost, ROOT},
         puppet::{Applied, Apply, Puppet},
     },
-    reason::{Problem, Reason},
+    reason::Problem,
     report::{LogEntry, Report},
     run::paths::{CONFDIR, ENVIRONMENTS, RUNTIME, STATE},
 };
 
+use self::log::Log;
 use crate::host::NsenterHost;
 
-/// The exit code with which preload.rb refuses to go on.
-const GUARD_INACTIVE: i32 = 77;
 const LOG_POLL: Duration = Duration::from_millis(250);
 const SCRIPTS: [(&str, &str); 4] = [
     ("bytecode.rb", include_str!("puppet/bytecode.rb")),
@@ -44,7 +41,7 @@ impl<'a> HostPuppet<'a> {
     /// Runs the command, and returns the errors that it logged.
     async fn follow(&self, command: &Command) -> Result<(Finished, Vec<LogEntry>), Problem> {
         let file = self.host.files().open_file(&path("log.jsonl"), ROOT)?;
-        let mut log = Log { reader: file.map(BufReader::new), line: Vec::new(), errors: Vec::new() };
+        let mut log = Log::new(file);
         let mut execution = self.host.execute(command);
         let finished = loop {
             let ended = tokio::time::timeout(LOG_POLL, &mut execution).await;
@@ -91,38 +88,7 @@ impl Puppet for HostPuppet<'_> {
         if let Err(error) = files.remove(&path("")) {
             tracing::warn!("{error}");
         }
-        if exit == Exit::Code(GUARD_INACTIVE) && !applied.began {
-            let message = "This Puppet, or a resource type of the control repo, would change the node in a report-only \
-                           run, so nothing was applied. Use OpenVox or Puppet 8, and types that honour noop.";
-            return Err(Problem::new(Reason::GuardInactive, message));
-        }
         Ok(applied)
-    }
-}
-
-/// The part of Puppet's log that has not been passed on yet.
-struct Log {
-    reader: Option<BufReader<File>>,
-    line: Vec<u8>,
-    errors: Vec<LogEntry>,
-}
-
-impl Log {
-    fn pass_on(&mut self) {
-        let Some(reader) = &mut self.reader else { return };
-        while reader.read_until(b'\n', &mut self.line).is_ok() && self.line.ends_with(b"\n") {
-            let line = std::mem::take(&mut self.line);
-            let line = String::from_utf8_lossy(&line);
-            let Ok(entry) = serde_json::from_str::<LogEntry>(&line) else {
-                tracing::info!("{line}");
-                continue;
-            };
-            let LogEntry { level, source, message, .. } = &entry;
-            tracing::info!("{source} ({level}): {message}");
-            if entry.is_error() {
-                self.errors.push(entry);
-            }
-        }
     }
 }
 

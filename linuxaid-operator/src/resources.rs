@@ -10,7 +10,7 @@ use linuxaid_core::{
     naming,
     status::{NodeDetails, NodeStatus, PoolSpec, PoolStatus},
 };
-use serde::{Deserialize, Serialize, Serializer, ser::SerializeStruct};
+use serde::Deserialize;
 
 /// The results of one node. It has no status subresource, so labels, status and details change in one write.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -37,7 +37,7 @@ pub struct PoolRollout {
 }
 
 macro_rules! custom_resource {
-    ($kind:ident, $plural:literal, $($field:ident),*) => {
+    ($kind:ident, $plural:literal) => {
         impl Resource for $kind {
             type DynamicType = ();
             type Scope = NamespaceResourceScope;
@@ -66,19 +66,8 @@ macro_rules! custom_resource {
                 &mut self.metadata
             }
         }
-
-        impl Serialize for $kind {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                let mut object = serializer.serialize_struct(stringify!($kind), 5)?;
-                object.serialize_field("apiVersion", &Self::api_version(&()))?;
-                object.serialize_field("kind", &Self::kind(&()))?;
-                object.serialize_field("metadata", &self.metadata)?;
-                $(object.serialize_field(stringify!($field), &self.$field)?;)*
-                object.end()
-            }
-        }
     };
 }
 
-custom_resource!(NodeReport, "nodereports", status, details);
-custom_resource!(PoolRollout, "poolrollouts", spec, status);
+custom_resource!(NodeReport, "nodereports");
+custom_resource!(PoolRollout, "poolrollouts");

@@ -20,7 +20,6 @@ const PURE_CRATES: &[&str] = &[
     "hmac",
     "jiff",
     "mockall",
-    "percent-encoding",
     "schemars",
     "secrecy",
     "serde",

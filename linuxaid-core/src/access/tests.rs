@@ -322,3 +322,19 @@ fn an_account_that_leaves_enforced_data_is_abandoned_until_it_cannot_log_in() {
     assert_eq!(abandoned(Run::enforce(json!({ "alice": {} }))), "");
     assert_eq!(host.text(MANAGED_ACCOUNTS).unwrap(), "alice\n");
 }
+
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded(1000))]
+
+    #[test]
+    fn no_configuration_keeps_a_revoked_key_in_place_or_costs_another_line(
+        sshd in r#"(Match |User |Group |all|Include |AuthorizedKeysFile |/etc/ssh/\*|%[hu%]?|alice|none|[ =,!*"'\\#é\r\n]){0,14}"#,
+        sudoers in r#"(User_Alias |[@#]include(dir)? |/etc/sudoers|Defaults|ALL|A|alice|%admins|#1000|[ =,:!()"\\é\r\n]){0,14}"#,
+        others in r#"((ssh-ed25519|AAAA|command=|[ ",\\#é\r\n]){0,10}\n)?"#,
+    ) {
+        let host = host().with_file("/etc/ssh/sshd_config", &sshd).with_file("/etc/sudoers", &sudoers);
+        let host = host.with_file(ALICE, &format!("{others}{} lost\n{others}", key(REVOKED)));
+        Run::enforce(json!({})).on(&host);
+        assert_eq!(host.text(ALICE).unwrap(), others.repeat(2));
+    }
+}

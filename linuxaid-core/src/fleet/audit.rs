@@ -8,7 +8,7 @@ use crate::{
     observed::Object,
     ports::cluster::{Cluster, Event},
     settings::Settings,
-    status::{ConditionKind, NodeStatus, PoolStatus, State, Truth},
+    status::{ConditionKind, NodeStatus, PoolStatus, Stage, State, Truth},
 };
 
 /// Logs a run before it is stored, so that a crash repeats the line instead of losing it.
@@ -85,7 +85,8 @@ pub(super) fn pool(cluster: &dyn Cluster, object: &Object, earlier: &PoolStatus,
                 publish(cluster, object, true, reason, message());
             }
             (ConditionKind::Progressing, _)
-                if (is_news || is_new_revision) && matches!(reason.as_str(), "AwaitingApproval" | "WindowClosed") =>
+                if (is_news || is_new_revision)
+                    && matches!(condition.stage(), Some(Stage::AwaitingApproval | Stage::WindowClosed)) =>
             {
                 publish(cluster, object, false, reason, message());
             }

@@ -14,11 +14,7 @@ use super::{
 use crate::{
     assignment::{Assignment, Mode},
     observed::{Container, Job, JobPhase, Kind},
-    outcome::{
-        Outcome,
-        text::{clip, make_printable},
-        wire,
-    },
+    outcome::{Outcome, wire},
     ports::cluster::{Cluster, ClusterError},
     reason::{Problem, Reason},
     schedule::later,
@@ -27,7 +23,6 @@ use crate::{
 
 const RESULTS_PER_PASS: usize = 32;
 const START_SECONDS: u64 = 300;
-const MESSAGE_BYTES: usize = 500;
 const IMAGE_FAULTS: [&str; 5] =
     ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "RegistryUnavailable"];
 const CONTAINER_FAULTS: [&str; 2] = ["CreateContainerConfigError", "CreateContainerError"];
@@ -44,23 +39,22 @@ struct Ended {
     node: String,
     /// The Job that may have the agent's own word.
     job_uid: Option<String>,
+    /// The agent that had the last word may not have been the Job's first.
+    was_repeated: bool,
     /// What holds if it has none.
     otherwise: Unsaved,
 }
 
 impl Unsaved {
     /// A run that never began.
-    pub fn refused(assignment: &Assignment, mut problem: Problem) -> Self {
-        make_printable(&mut problem.message);
-        clip(&mut problem.message, MESSAGE_BYTES);
-        Self { assignment: assignment.clone(), outcome: problem.into() }
+    pub fn refused(assignment: &Assignment, problem: Problem) -> Self {
+        Self { assignment: assignment.clone(), outcome: problem.bounded().into() }
     }
 
     /// A run that may have begun, and never reported.
     pub fn lost(assignment: &Assignment, reason: Reason, message: &str) -> Self {
-        let mut lost = Self::refused(assignment, Problem::new(reason, message));
-        lost.outcome.summary.touched = assignment.mode == Mode::Enforce;
-        lost
+        let outcome = Outcome::lost(assignment.mode, Problem::new(reason, message).bounded());
+        Self { assignment: assignment.clone(), outcome }
     }
 
     fn reason(&self) -> Option<Reason> {
@@ -115,8 +109,12 @@ impl Operator {
         self.unsaved.retain(|node, Unsaved { assignment, .. }| {
             is_managed(node, assignment) && cache.report(node).is_none_or(|it| it.last_saved != Some(assignment.id))
         });
-        let without_job =
-            self.unsaved.iter().map(|(node, run)| Ended { node: node.clone(), job_uid: None, otherwise: run.clone() });
+        let without_job = self.unsaved.iter().map(|(node, run)| Ended {
+            node: node.clone(),
+            job_uid: None,
+            was_repeated: false,
+            otherwise: run.clone(),
+        });
         let with_job = survey.open_jobs.iter().filter_map(|(_, job)| {
             let assignment = survey.unsaved(&job.body).filter(|_| !self.unsaved.contains_key(&job.body.node))?;
             ending(cache, &survey, job, assignment, settings, now).filter(|_| is_managed(&job.body.node, assignment))
@@ -138,13 +136,14 @@ fn ending<'a>(
     settings: &Settings,
     now: Timestamp,
 ) -> Option<Ended> {
-    let ended = |job_uid, otherwise| Some(Ended { node: job.body.node.clone(), job_uid, otherwise });
+    let has_succeeded = survey.agents(job).any(|agent| *agent == Container::Exited(0));
+    let was_repeated = survey.agents(job).count() > 1 || (job.body.has_failed_pod && has_succeeded);
+    let ended = |job_uid, otherwise| Some(Ended { node: job.body.node.clone(), job_uid, was_repeated, otherwise });
     let refused = |reason, message| Unsaved::refused(assignment, Problem::new(reason, message));
     let failures = survey.agents(job).filter(|agent| matches!(agent, Container::Exited(_) | Container::Rejected(_)));
     // The agent's exit decides, as a sidecar could keep the Job going.
-    let is_over = job.body.phase != JobPhase::Active
-        || survey.agents(job).any(|agent| *agent == Container::Exited(0))
-        || failures.count() > settings.job.backoff_limit as usize;
+    let is_over =
+        job.body.phase != JobPhase::Active || has_succeeded || failures.count() > settings.job.backoff_limit as usize;
     if is_over {
         let same_boot = cache.nodes.get(&job.body.node).is_some_and(|node| node.body.1.boot == assignment.boot);
         let rejection = survey.agents(job).find_map(|agent| match agent {
@@ -191,7 +190,7 @@ async fn read(
     now: Timestamp,
 ) -> (String, Result<Report, ClusterError>) {
     let timed_out = ended.otherwise.reason() == Some(Reason::TimedOut);
-    let Ended { node, job_uid, otherwise: Unsaved { assignment, mut outcome } } = ended;
+    let Ended { node, job_uid, was_repeated, otherwise: Unsaved { assignment, mut outcome } } = ended;
     let report = async {
         let mut finished_at = now;
         if let Some(uid) = job_uid
@@ -204,6 +203,7 @@ async fn read(
             // The node's clock is not trusted to leave the time that we watched.
             finished_at = output.finished_at.unwrap_or(now).max(assignment.started_at).min(now);
         }
+        outcome.summary.touched |= was_repeated && assignment.mode == Mode::Enforce;
         let stored = cache.report(&node);
         let details = if stored.is_some() { cluster.report_details(&node).await? } else { None };
         let (status, details) = (stored.cloned().unwrap_or_default(), details.unwrap_or_default());

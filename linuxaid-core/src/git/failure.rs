@@ -25,7 +25,7 @@ pub enum Failure {
     NoRepository(String),
     /// The server answered with this HTTP status.
     Status(u16),
-    /// The proxy wants other credentials.
+    /// The proxy wants a login, or forbids the server.
     ProxyRefused,
     /// The TLS certificate is not trusted.
     Certificate,
@@ -76,7 +76,7 @@ impl Failure {
             ),
             Self::Status(status) => return Self::Broken(format!("HTTP {status}")).problem(remote),
             Self::ProxyRefused => {
-                (GitError, format!("The proxy refused to reach {remote}. Check its rules, and the login in its URL."))
+                (GitError, format!("The proxy refused to reach {remote}. It must admit the cluster without a login."))
             }
             Self::Certificate => (
                 GitHostUntrusted,

@@ -124,4 +124,16 @@ mod tests {
         assert_eq!(verify("ssh://h:2222/r", unknown.split_once("knownHosts: ").unwrap().1), Ok(()));
         assert!(verify("git@h:r", "h OTHER").unwrap_err().contains("has changed"));
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded(1000))]
+
+        #[test]
+        fn no_text_vouches_for_a_key_that_it_does_not_hold(
+            text in r"(h|\*|!|,|\[h\]:22|\|1\||\||@revoked|@cert-authority|ssh-ed25519|AAAA|=|é|#| |\r|\n){0,16}"
+        ) {
+            let key = [b"\0\0\0\x0bssh-ed25519\0\0\0\x20".as_slice(), &[7; 32]].concat();
+            assert!(HostKeys::of(&Remote::parse("git@h:r").unwrap(), &text).verify(&key).is_err());
+        }
+    }
 }

@@ -1,8 +1,5 @@
 //! What an HTTP proxy is sent for a git request.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use percent_encoding::percent_decode_str;
-
 use super::remote::{Remote, Scheme};
 
 /// A proxy that is spoken to without TLS.
@@ -10,7 +7,7 @@ use super::remote::{Remote, Scheme};
 pub struct Proxy(Remote);
 
 impl Proxy {
-    /// Reads `http://user:password@host:port`, of which only the host is required.
+    /// Reads `http://host:port`, of which only the host is required.
     pub fn parse(url: &str) -> Option<Self> {
         let server = Remote::parse(&if url.contains("://") { url.to_owned() } else { format!("http://{url}") }).ok()?;
         (server.scheme() == Scheme::Http).then_some(Self(server))
@@ -25,11 +22,6 @@ impl Proxy {
     pub fn request(&self, lines: &[String], stand_in: &str, remote: &Remote) -> String {
         let is_tunnel = lines.first().is_some_and(|line| line.starts_with("CONNECT "));
         let mut lines: Vec<String> = lines.iter().map(|line| line.replace(stand_in, &remote.authority())).collect();
-        if let Some(user) = &self.0.user {
-            let login = format!("{user}:{}", self.0.password.as_deref().unwrap_or_default());
-            let login = BASE64_STANDARD.encode(percent_decode_str(&login).collect::<Vec<_>>());
-            lines.push(format!("Proxy-Authorization: Basic {login}"));
-        }
         if !is_tunnel {
             // Only the first request of a connection passes through here.
             lines.push("Connection: close".to_owned());
@@ -43,7 +35,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_request_names_the_real_server_and_carries_the_login() {
+    fn a_request_names_the_real_server() {
         let remote = Remote::parse("http://git.example/r").unwrap();
         let request = |url, lines: [&str; 2]| {
             Proxy::parse(url).unwrap().request(&lines.map(str::to_owned), "127.0.0.1:9", &remote)
@@ -53,8 +45,8 @@ mod tests {
             "GET http://git.example/r HTTP/1.1\r\nHost: git.example\r\nConnection: close\r\n\r\n"
         );
         assert_eq!(
-            request("http://me:p%40ss@proxy/", ["CONNECT h:443 HTTP/1.1", "Host: h:443"]),
-            "CONNECT h:443 HTTP/1.1\r\nHost: h:443\r\nProxy-Authorization: Basic bWU6cEBzcw==\r\n\r\n"
+            request("http://proxy/", ["CONNECT h:443 HTTP/1.1", "Host: h:443"]),
+            "CONNECT h:443 HTTP/1.1\r\nHost: h:443\r\n\r\n"
         );
         assert!(Proxy::parse("socks5://proxy").is_none());
     }

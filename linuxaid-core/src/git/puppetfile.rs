@@ -169,4 +169,17 @@ mod tests {
             assert!(message.contains(expected), "{text}: {message}");
         }
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded(1000))]
+
+        #[test]
+        fn no_text_puts_a_module_outside_the_checkout(
+            text in r#"(mod '(a|\.\.|b/c|é)', git: 'https://h/r'|moduledir |, install_path: |'\.\./x'|'/x'|'m'|:tag|=>|[ ,#"'\\\r\n]|\n){0,10}"#
+        ) {
+            for path in modules(&text, None, |_| false).unwrap_or_default().keys() {
+                assert!(path.split('/').all(|part| !["", ".."].contains(&part)), "{path}");
+            }
+        }
+    }
 }

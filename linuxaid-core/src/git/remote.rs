@@ -314,4 +314,15 @@ mod tests {
         }
         assert_eq!(remote("https://h/a").proxy(&Network { no_proxy: Some("*".into()), ..network }), None);
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded(1000))]
+
+        #[test]
+        fn no_url_shows_its_password(scheme in "https?|ssh", rest in r"(h|é|\[::1\]|[:/@.\[\]]|22){0,8}") {
+            let shown = Remote::parse(&format!("{scheme}://me:hunter2@{rest}"));
+            let shown = shown.map_or_else(|problem| problem.message, |remote| remote.to_string());
+            assert!(!shown.contains("hunter2"), "{shown}");
+        }
+    }
 }

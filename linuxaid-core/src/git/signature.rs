@@ -4,6 +4,7 @@ use super::{refs::tag_name, remote::Remote};
 use crate::{
     code::Pin,
     reason::{Problem, Reason},
+    ssh_key,
 };
 
 /// The namespace in which git makes SSH signatures.
@@ -25,18 +26,22 @@ pub fn of_tag<'a>(raw: &'a [u8], pin: &Pin) -> Option<(&'a [u8], &'a [u8])> {
     signed.starts_with(header.as_bytes()).then_some((signature, signed))
 }
 
-/// The problem of code that no allowed key signed. `others` are the fingerprints of keys that did.
-pub fn refusal(remote: &Remote, pin: &Pin, others: &[String]) -> Problem {
+/// Succeeds if one of the keys that made a valid signature, given by their fingerprints, is among the `allowed` lines.
+pub fn check(remote: &Remote, pin: &Pin, signers: &[String], allowed: &[String]) -> Result<(), Problem> {
+    let mut allowed = allowed.iter().filter_map(|line| ssh_key::parse_line(line).ok());
+    if allowed.any(|key| signers.iter().any(|signer| signer == key.fingerprint.as_str())) {
+        return Ok(());
+    }
     let what = match tag_name(pin.reference.as_deref()) {
         Some(tag) => format!("the tag {tag} or its commit {}", pin.commit),
         None => format!("the commit {}", pin.commit),
     };
-    let found = match others {
+    let found = match signers {
         [] => "There is no valid SSH signature".to_owned(),
-        _ => format!("It is signed by {}", others.join(" and ")),
+        _ => format!("It is signed by {}", signers.join(" and ")),
     };
     let message = format!("None of controlRepo.allowedSigners signed {what} of {remote}. {found}.");
-    Problem::new(Reason::BadSignature, message)
+    Err(Problem::new(Reason::BadSignature, message))
 }
 
 #[cfg(test)]

@@ -1,6 +1,8 @@
 //! Bounds on the free text that a node sends.
 
-use crate::{access::Inventory, outcome::Findings};
+use crate::{access::Inventory, outcome::Findings, reason::Problem};
+
+pub(super) const MAX_PROBLEM_BYTES: usize = 500;
 
 /// Cuts `text` to at most `max_bytes`, with an ellipsis in place of the rest.
 pub fn clip(text: &mut String, max_bytes: usize) {
@@ -18,6 +20,15 @@ pub fn make_printable(text: &mut String) {
     };
     if text.contains(acts) {
         *text = text.replace(acts, "?");
+    }
+}
+
+impl Problem {
+    /// The same problem, with a message that is fit for a report.
+    pub(crate) fn bounded(mut self) -> Self {
+        make_printable(&mut self.message);
+        clip(&mut self.message, MAX_PROBLEM_BYTES);
+        self
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{
     hash::ShortHash,
     outcome::{
         Findings, Outcome, Summary,
-        text::{clip, make_printable},
+        text::{MAX_PROBLEM_BYTES, make_printable},
     },
     ports::cluster::JobOutput,
     reason::{Class, Problem, Reason},
@@ -27,7 +27,6 @@ pub const MAX_LOG_LINE_BYTES: usize = 2_000;
 pub const LISTS_PREFIX: &str = "linuxaid-result ";
 
 const MAX_MESSAGE_BYTES: usize = 4_096;
-const MAX_PROBLEM_BYTES: usize = 500;
 /// For the findings, and again for the inventory.
 const MAX_LIST_BYTES: usize = 14_000;
 /// How many entries of each list the summary for people shows.
@@ -47,10 +46,7 @@ pub struct Encoded {
 /// Packs the outcome of the run that is named `run`.
 pub fn encode(run: ShortHash, mode: Mode, outcome: &Outcome) -> Encoded {
     let Outcome { mut summary, findings, access } = outcome.clone();
-    if let Some(problem) = &mut summary.problem {
-        make_printable(&mut problem.message);
-        clip(&mut problem.message, MAX_PROBLEM_BYTES);
-    }
+    summary.problem = summary.problem.map(Problem::bounded);
     let lists = Lists { findings, access }.bounded();
     let line = serde_json::to_string(&lists).expect("results have string keys");
     let log = format!("{LISTS_PREFIX}{line}\n\n{}", describe(mode, &summary, &lists.findings));
@@ -61,11 +57,7 @@ pub fn encode(run: ShortHash, mode: Mode, outcome: &Outcome) -> Encoded {
 
 /// Reads what the Job of the run named `run` left behind. Anything doubtful is a failed run.
 pub fn decode(run: ShortHash, mode: Mode, output: &JobOutput) -> Outcome {
-    let failure = |reason, message: String| {
-        let mut outcome = Outcome::from(Problem::new(reason, message));
-        outcome.summary.touched = mode == Mode::Enforce;
-        outcome
-    };
+    let failure = |reason, message: String| Outcome::lost(mode, Problem::new(reason, message));
     if output.message.trim().is_empty() {
         let message = format!("The agent ended with exit code {} before it reported a result.", output.exit_code);
         return failure(Reason::Interrupted, message);

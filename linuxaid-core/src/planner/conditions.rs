@@ -8,7 +8,8 @@ use crate::{
     outcome::text::clip,
     reason::{Class, Problem, Reason},
     status::{
-        Condition, ConditionKind, Counts, PlanEntry, PoolStatus, Revocation, RevocationStatus, RunRecord, State, Truth,
+        Condition, ConditionKind, Counts, PlanEntry, PoolStatus, Revocation, RevocationStatus, RunRecord, Stage, State,
+        Truth,
     },
 };
 
@@ -121,37 +122,35 @@ fn progressing(pool: &Pool, progress: &Progress, status: &PoolStatus) -> Verdict
     let done = format!("{} of {} reachable nodes", progress.reachable - progress.behind, progress.reachable);
     let closed = || {
         let opening = status.next_window.map(|time| format!(", which opens at {time}")).unwrap_or_default();
-        verdict(false, "WindowClosed", format!("Revision {revision} waits for the next window{opening}."))
+        at(Stage::WindowClosed, format!("Revision {revision} waits for the next window{opening}."))
     };
     match pool.rollout.phase {
         Phase::Complete | Phase::Dormant if progress.behind == 0 => {
-            verdict(false, "Complete", format!("{done} have {revision}."))
+            at(Stage::Complete, format!("{done} have {revision}."))
         }
         Phase::Complete | Phase::Dormant if pool.view.settings.enforce && !pool.rollout.is_window_open => closed(),
         Phase::Complete | Phase::Dormant | Phase::RollingOut => {
-            verdict(true, "RollingOut", format!("{done} have finished {revision}."))
+            at(Stage::RollingOut, format!("{done} have finished {revision}."))
         }
-        Phase::Soaking(until) => {
-            verdict(true, "Soaking", format!("The changed nodes must stay Ready until {until:.0}."))
-        }
+        Phase::Soaking(until) => at(Stage::Soaking, format!("The changed nodes must stay Ready until {until:.0}.")),
         Phase::NoCanary => {
             let message = format!("Revision {revision} waits for a Ready, uncordoned node on which a run succeeds.");
-            verdict(true, "NoCanary", message)
+            at(Stage::NoCanary, message)
         }
         Phase::WindowClosed => closed(),
         Phase::AwaitingApproval => {
             let message = format!("See `kubectl linuxaid plan`, then `kubectl linuxaid approve {revision}`.");
-            verdict(false, "AwaitingApproval", format!("Revision {revision} waits for approval. {message}"))
+            at(Stage::AwaitingApproval, format!("Revision {revision} waits for approval. {message}"))
         }
-        Phase::Paused => verdict(false, "Paused", format!("Revision {revision} waits for `kubectl linuxaid resume`.")),
+        Phase::Paused => at(Stage::Paused, format!("Revision {revision} waits for `kubectl linuxaid resume`.")),
         Phase::Halted => {
             let nodes =
                 status.regressions.iter().map(|regression| format!("{}: {}", regression.node, regression.message));
             let advice = "Fix or revert the values, or try again with `kubectl linuxaid resume`.";
             let nodes = nodes.take(3).collect::<Vec<_>>().join("\n");
-            verdict(false, "Halted", format!("Revision {revision} broke {nodes}\n{advice}"))
+            at(Stage::Halted, format!("Revision {revision} broke {nodes}\n{advice}"))
         }
-        Phase::Blocked => pool.view.obstacle.map_or_else(|| verdict(false, "NoRevision", ""), refusal),
+        Phase::Blocked => pool.view.obstacle.map_or_else(|| at(Stage::NoRevision, ""), refusal),
     }
 }
 
@@ -195,6 +194,10 @@ fn settings_valid(pool: &Pool) -> Verdict {
         (None, Some(problem)) => refusal(problem),
         (None, None) => verdict(true, "Valid", ""),
     }
+}
+
+fn at(stage: Stage, message: impl Into<String>) -> Verdict {
+    verdict(matches!(stage, Stage::RollingOut | Stage::Soaking | Stage::NoCanary), &format!("{stage:?}"), message)
 }
 
 fn refusal(problem: &Problem) -> Verdict {

@@ -84,7 +84,11 @@ pub(super) fn ordinary_run<'a>(pool: &Pool<'_, 'a>, target: &'a Revision, subjec
         // Going back for a moment would undo what the newer revision is about to do again.
         (target, false)
     } else {
-        rollout.stable.map_or((target, false), |stable| (stable, true))
+        // A node's entry may take accounts away, so a newcomer must not get the pool's data without it.
+        let lacks_its_entry = |stable: &Revision| {
+            subject.enforced.is_none() && stable.entry(subject.name).is_none() && target.entry(subject.name).is_some()
+        };
+        rollout.stable.filter(|stable| !lacks_its_entry(stable)).map_or((target, false), |stable| (stable, true))
     };
     let is_first_run = !subject.report.established && rollout.stable.is_some_and(|stable| stable.id() == revision.id());
     (revision, if may_enforce && (rollout.is_window_open || is_first_run) { Mode::Enforce } else { Mode::Report })

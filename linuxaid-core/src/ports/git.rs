@@ -48,8 +48,7 @@ pub type SecretData = std::collections::BTreeMap<String, Vec<u8>>;
 impl GitAccess {
     /// Joins the settings with the content of the Secret that `controlRepo.secretName` names.
     pub fn new(overlay: &crate::inputs::Overlay, secret: &SecretData) -> Self {
-        let text =
-            |key: &str| secret.get(key).map(|bytes| String::from_utf8_lossy(bytes).replace(['\u{feff}', '\r'], ""));
+        let text = |key| secret_text(secret, key);
         Self {
             token: text("token").map(|token| token.trim().into()),
             ssh_key: text("ssh-privatekey").map(|key| format!("{}\n", key.trim()).into()),
@@ -57,4 +56,9 @@ impl GitAccess {
             network: overlay.network.clone(),
         }
     }
+}
+
+/// One key of a Secret, without what an editor may have added to its text.
+pub(crate) fn secret_text(secret: &SecretData, key: &str) -> Option<String> {
+    secret.get(key).map(|bytes| String::from_utf8_lossy(bytes).replace(['\u{feff}', '\r'], ""))
 }

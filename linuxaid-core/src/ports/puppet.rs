@@ -19,7 +19,7 @@ use crate::{
 #[cfg_attr(feature = "testing", mockall::automock)]
 #[async_trait]
 pub trait Puppet: Send + Sync {
-    /// Runs Puppet once. In report-only, fails with `GuardInactive` unless nothing can be changed.
+    /// Runs Puppet once. In report-only, it ends with [`Applied::REFUSED`] unless nothing can be changed.
     ///
     /// An error means that no catalog was applied.
     async fn apply(&self, request: &Apply) -> Result<Applied, Problem>;
@@ -99,4 +99,9 @@ pub struct Applied {
     pub looked_up: Option<BTreeSet<String>>,
     /// How it came to its catalog; none where that is unknown, and then every run is a full one.
     pub trace: Option<Trace>,
+}
+
+impl Applied {
+    /// How a report-only run ends, before it begins to apply, if it might change the node.
+    pub const REFUSED: Exit = Exit::Code(77);
 }

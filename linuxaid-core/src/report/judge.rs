@@ -41,6 +41,11 @@ pub fn judge(mode: Mode, applied: &Applied, mask: &Mask, outcome: &mut Outcome) 
     // A resource that failed may have done part of its work.
     summary.touched = mode == Mode::Enforce && applied.began && !(is_clean && keys.is_empty());
     summary.problem = match report {
+        _ if applied.exit == Applied::REFUSED && !applied.began => Some(Problem::new(
+            Reason::GuardInactive,
+            "This Puppet, or a resource type of the control repo, would change the node in a report-only run, so \
+             nothing was applied. Use OpenVox or Puppet 8, and types that honour noop.",
+        )),
         Some(report) if mode == Mode::Report && (!report.noop || has_event(report, "success")) => Some(Problem::new(
             Reason::GuardInactive,
             "Puppet changed the node in a report-only run. Check the control repo's own types and functions.",

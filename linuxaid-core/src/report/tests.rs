@@ -54,7 +54,8 @@ fn only_a_complete_report_without_failures_is_a_success() {
     let corrected = enforced.replace("status: noop", "status: success");
     let locked = FAILED.replace("/bin/false", "E: Could not get lock");
     let broken = [("Puppet", "no such class")];
-    let cases: [(_, _, Option<Reason>, u32, bool); 18] = [
+    let cases: [(_, _, Option<Reason>, u32, bool); 19] = [
+        (ReportOnly, unreported(Applied::REFUSED, false, &[]), Some(GuardInactive), 0, false),
         (ReportOnly, applied(Code(0), &quiet("unchanged", true)), None, 0, false),
         (Enforce, applied(Code(0), &quiet("unchanged", false)), None, 0, false),
         (ReportOnly, applied(Code(0), DRIFTED), None, 3, false),

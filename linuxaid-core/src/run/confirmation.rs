@@ -107,11 +107,11 @@ impl Precedent {
         let time_limit = time_limit(run).min(full.time_limit / DEADLINE_PARTS);
         let (request, mut found) =
             (Apply { mode: Mode::Report, time_limit, reduction, ..full.clone() }, outcome.clone());
-        let applied = run.apply(&request, &mut found).await.map_err(|_| "the confirming run was refused")?;
+        let applied = run.apply(&request, &mut found).await.map_err(|_| "the confirming run did not start")?;
         let trace = applied.trace.as_ref();
         match &found.summary.problem {
             // A full run could no longer see the change that this one should not have made.
-            Some(problem) if problem.reason == Reason::GuardInactive && full.mode == Mode::Report => {}
+            Some(problem) if problem.reason == Reason::GuardInactive && applied.began && full.mode == Mode::Report => {}
             Some(_) => return Err("the confirming run failed"),
             None if trace.is_none_or(|it| it.read != self.trace.read || !it.asked.is_subset(&self.trace.asked)) => {
                 return Err("the code looks at other facts");

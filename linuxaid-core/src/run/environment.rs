@@ -5,13 +5,14 @@ use super::{
     paths::{ENVIRONMENTS, STATE},
 };
 use crate::{
+    git::invalid_repo,
     inputs::Program,
     names::EnvironmentName,
     ports::{
         host::{HostFile, NodeHost, ROOT},
         puppet::Agent,
     },
-    reason::{Problem, Reason},
+    reason::Problem,
 };
 
 const DEFAULT_CLASSIFIER: &str = "linuxaid_enc.rb";
@@ -52,13 +53,13 @@ async fn manifest(host: &dyn NodeHost, root: &str) -> Result<String, Problem> {
     if let Some(chosen) = ini::get(&conf, &["main"], "manifest") {
         let path = if chosen.starts_with('/') { chosen.to_owned() } else { format!("{root}/{chosen}") };
         if !host.exists(&path).await? {
-            return Err(invalid(format!("environment.conf names the manifest {chosen}, which does not exist.")));
+            return Err(invalid_repo(format!("environment.conf names the manifest {chosen}, which does not exist.")));
         }
         return Ok(path);
     }
     let manifests = format!("{root}/manifests");
     if host.exists(&format!("{manifests}/init.pp")).await? && host.exists(&format!("{root}/metadata.json")).await? {
-        return Err(invalid(
+        return Err(invalid_repo(
             "The repository is a Puppet module, not a control repo. Name it in the Puppetfile of one.".to_owned(),
         ));
     }
@@ -94,19 +95,16 @@ async fn classifier(
     }
     let path = format!("{root}/{name}");
     let Some(script) = host.read(&path, ROOT).await? else {
-        return chosen.map_or(Ok(None), |_| Err(invalid(format!("The control repo has no {name}. Fix puppet.enc."))));
+        return chosen
+            .map_or(Ok(None), |_| Err(invalid_repo(format!("The control repo has no {name}. Fix puppet.enc."))));
     };
     // A script may name the Ruby of another package than the node's.
     let is_ruby = script.text().lines().next().is_some_and(|line| line.starts_with("#!") && line.contains("ruby"));
     if is_ruby || name.ends_with(".rb") {
         Ok(Some(format!("{} {path}", agent.ruby)))
     } else if script.mode & 0o100 == 0 {
-        Err(invalid(format!("{name}, which puppet.enc names, is not executable. Commit it with `chmod +x`.")))
+        Err(invalid_repo(format!("{name}, which puppet.enc names, is not executable. Commit it with `chmod +x`.")))
     } else {
         Ok(Some(path))
     }
-}
-
-fn invalid(message: String) -> Problem {
-    Problem::new(Reason::InvalidRepo, message)
 }

@@ -68,4 +68,16 @@ mod tests {
             assert_eq!(names(&text), None, "{text}");
         }
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded(1000))]
+
+        #[test]
+        fn no_definition_is_overlooked(text in r"(( *Facter\.add\((:a|'b'|c)\) do| *end|  x|é|if y)\n){0,6}") {
+            if let Some(names) = names(&text) {
+                assert!(!text.contains("(c)") && !text.contains("if y"));
+                assert_eq!((names.contains("a"), names.contains("b")), (text.contains(":a"), text.contains("'b'")));
+            }
+        }
+    }
 }

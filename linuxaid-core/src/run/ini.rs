@@ -16,3 +16,20 @@ pub(super) fn get<'a>(text: &'a str, sections: &[&str], name: &str) -> Option<&'
     }
     found.filter(|value| !value.is_empty())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded(1000))]
+
+        #[test]
+        fn the_last_value_wins_whatever_comes_before(
+            before in r#"(\[|\]|agent|server|=|é|"|#| |\r|\n){0,16}"#,
+            line in r#"(server=x|  server = "x" |server\t=\t'x')\r?\n?"#,
+        ) {
+            assert_eq!(get(&format!("{before}\n[main]\n{line}"), &["main"], "server"), Some("x"));
+        }
+    }
+}

@@ -216,7 +216,7 @@ fn no_secret_reaches_a_result_or_a_public_file() {
     let mut bench = Bench::new();
     bench.task.inputs.data.insert("db::password".into(), "SECRET-of-hiera".into());
     bench.task.inputs.secret_strings.insert("SECRET-of-hiera".into());
-    bench.task.secrets.git = secret(&[("token", "SECRET-token\n")]);
+    bench.task.secrets.git = secret(&[("token", "\u{feff}SECRET-token\r\n")]);
     let quoted = "SECRET-of-hiera SECRET-token private-key";
     bench.puppet.state().drift = vec![Change { resource: quoted.into(), to: quoted.into(), ..Change::default() }];
     let drifted = bench.run();
@@ -229,6 +229,15 @@ fn no_secret_reaches_a_result_or_a_public_file() {
     let host = bench.host.state();
     let holders: Vec<_> = host.files.values().filter(|file| file.text().contains("SECRET")).collect();
     assert_eq!(Vec::from_iter(holders.iter().map(|file| file.mode)), [0o600]);
+}
+
+#[test]
+fn says_so_when_masking_hides_an_account() {
+    let mut bench = Bench::new().with_file("/etc/passwd", "postgres:$6$hash:5:5::/:/bin/sh\n");
+    assert_eq!(bench.run().access.unwrap().unknowns, [""; 0]);
+    bench.task.inputs.secret_strings.insert("postgres".into());
+    let inventory = bench.run().access.unwrap();
+    assert!(inventory.names().eq(["[secret]"]) && inventory.unknowns[0].contains("hieraSecrets"), "{inventory:?}");
 }
 
 #[test]

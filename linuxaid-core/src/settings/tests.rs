@@ -155,6 +155,11 @@ fn all_problems_come_together() {
 }
 
 #[test]
+fn a_long_ssh_user_is_no_credential() {
+    valid("controlRepo: {url: 'ssh://APKAEIBAERJR2EXAMPLE@git.example/v1/repos/a', secretName: key}");
+}
+
+#[test]
 fn a_credential_is_refused_and_not_repeated() {
     const SECRET: &str = "0123456789abcdefghij";
     for yaml in [
@@ -196,6 +201,9 @@ fn rejected_settings_can_stop_enforcing_and_revoke_but_never_the_reverse() {
         (json!({"enforce": true, "pools": [pool("a", false), pool("b", true)]}), [false, false, true]),
         (json!({"enforce": true, "pools": [pool("a", true), pool("b", true)]}), [true, false, true]),
         (json!({"enforce": true, "pools": [pool("new", false)]}), [false, false, false]),
+        (json!({"enforce": true, "pools": [pool("b", false), pool("a", true)]}), [false, false, false]),
+        (json!({"enforce": false, "pools": [{"name": "new", "nodeSelector": "c"}, pool("a", true)]}), [false; 3]),
+        (json!({"enforce": false, "pools": [{"name": "a", "nodeSelector": "a,c", "enforce": true}]}), [false; 3]),
     ] {
         let mut settings = valid(&format!(
             "{{enforce: true, revokedKeys: ['{BOB}'], pools: [{}, {}]}}",

@@ -11,7 +11,7 @@ pub(super) fn control_repo(repo: &ControlRepo, invalid: &mut Invalid, warnings: 
     const PATH: &str = "controlRepo.url";
     let url = if repo.url.trim().is_empty() { ControlRepo::default().url } else { repo.url.trim().to_owned() };
     let scheme = Remote::parse(&url).ok().map(|remote| remote.scheme());
-    if url.contains('?') || user_of(&url).is_some_and(may_be_secret) {
+    if url.contains('?') || user_of(&url).is_some_and(|user| user.contains(':') || may_be_token(user, &url)) {
         invalid.add(PATH, format!("{EXPOSED}; put the token into the Secret of controlRepo.secretName"));
     } else if !is_one_word(&url) || scheme.is_none() {
         invalid.add(PATH, "is not a URL such as https://git.example/ops/puppet.git or git@git.example:ops/puppet.git");
@@ -45,9 +45,9 @@ fn user_of(url: &str) -> Option<&str> {
     url.split_once("://").map_or(url, |(_, rest)| rest).rsplit_once('@').map(|(user, _)| user)
 }
 
-/// A token often stands in the user's place, and no git host's is shorter than this.
-fn may_be_secret(user: &str) -> bool {
-    user.contains(':') || user.trim_start_matches("gitlab+deploy-token-").len() >= 20
+/// A token often stands in the user's place, and no git host's is shorter than this. SSH has long names of users.
+fn may_be_token(user: &str, url: &str) -> bool {
+    !url.starts_with("ssh://") && user.trim_start_matches("gitlab+deploy-token-").len() >= 20
 }
 
 fn is_web(url: &str) -> bool {

@@ -212,13 +212,12 @@ impl State {
 }
 
 impl NodeStatus {
-    /// The report's labels, from which fleet views can group nodes without reading their reports.
+    /// The report's labels, by which `kubectl get -l` selects.
     pub fn labels(&self) -> BTreeMap<&'static str, String> {
         BTreeMap::from([
             (naming::POOL_LABEL, self.pool.clone()),
             (naming::STATE_LABEL, self.state.to_string()),
             (naming::PLAN_LABEL, self.plan.to_string()),
-            (naming::ACCESS_LABEL, self.access.map_or_else(|| "Unknown".to_owned(), |access| access.hash.to_string())),
         ])
     }
 

@@ -80,7 +80,7 @@ fn the_worst_answer_decides() {
         (Some(State::Failed), false, Verdict::Incomplete),
         (None, false, Verdict::Incomplete),
     ] {
-        assert_eq!(verdict([other, Some(State::InSync)], were_named), expected, "{other:?}");
+        assert_eq!(verdict([other, Some(State::InSync)], were_named, &[]), expected, "{other:?}");
     }
 }
 
@@ -94,4 +94,25 @@ fn a_run_is_expected_from_its_request_until_its_result() {
     assert!(!expects_run(&pool, "a", &NodeStatus { reason: Some(Reason::NodeNotReady), ..status.clone() }));
     status.requests_served = Some(NOW);
     assert!(!expects_run(&pool, "a", &status));
+}
+
+#[test]
+fn a_request_waits_for_every_chosen_node_until_its_pool_has_accepted_it() {
+    let mut release = release(&["a", "b", "other"]);
+    for name in ["a", "b"] {
+        release.pools.get_mut(name).unwrap().spec.runs.insert("r".into(), RunRequest::default());
+    }
+    let nodes = ["a", "a", "b", "other"].map(|pool| NodeRow { pool: pool.into(), ..NodeRow::default() });
+    let mut accepted = BTreeMap::new();
+    assert_eq!((unserved(&release, "r", &nodes, &mut accepted), accepted.len()), (3, 0));
+    let seen = AcceptedRequest { accepted_at: NOW, remaining: 1 };
+    release.pools.get_mut("a").unwrap().status.runs.insert("r".into(), seen);
+    assert_eq!((unserved(&release, "r", &nodes, &mut accepted), accepted), (2, [("a".into(), NOW)].into()));
+}
+
+#[test]
+fn answers_for_values_that_were_rejected_are_no_success() {
+    let rejected = [Doubt::SettingsRejected(String::new())];
+    assert_eq!(verdict([Some(State::InSync)], false, &rejected), Verdict::Incomplete);
+    assert_eq!(verdict([Some(State::InSync)], false, &[Doubt::OperatorDown]), Verdict::NoChanges);
 }

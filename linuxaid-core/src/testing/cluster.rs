@@ -205,7 +205,7 @@ impl Cluster for FakeCluster {
                 return Ok(Creation::Exists);
             }
             let (node, assignment) = (job.briefing.node.clone(), Some(job.assignment.clone()));
-            let body = Job { node, assignment, phase: JobPhase::Active, expires: false };
+            let body = Job { node, assignment, phase: JobPhase::Active, expires: false, has_failed_pod: false };
             let object = state.put(&job.name, Body::Job(Box::new(body)));
             state.new_jobs.push((object.uid.clone(), job.clone()));
             Ok(Creation::Created(object))

@@ -78,11 +78,11 @@ proptest! {
     #![proptest_config(seeded(2000))]
 
     #[test]
-    fn any_text_gives_values_or_a_message(
+    fn any_text_gives_values_or_a_message_that_names_the_file_or_a_key(
         yaml in r#"(hiera|pools|a|é|1|0x|<<|: |:|\n|\n  |- |\? |[\[\]{},"'|>#]|&a |\*a |!!int |!|---|\r|\t){0,24}"#
     ) {
         if let Err(invalid) = read([("f", yaml)]) {
-            prop_assert!(!invalid.problems.is_empty());
+            prop_assert!(invalid.problems.iter().all(|problem| !problem.path.is_empty() && !problem.message.is_empty()));
         }
     }
 }

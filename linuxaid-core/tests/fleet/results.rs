@@ -193,3 +193,12 @@ fn a_report_after_a_failed_enforcing_run_does_not_make_the_pool_ready() {
     world.wait(60);
     assert_eq!((world.state("n0").0, world.reason(ConditionKind::Ready).as_str()), (State::Drifted, "NodesFailed"));
 }
+
+#[test]
+fn each_call_that_fails_is_counted_once() {
+    let mut world = World::new(1, json!({}));
+    world.wait(5);
+    world.cluster.state().fates.extend([linuxaid_core::testing::cluster::Fate::Fails; 2]);
+    world.wait(60);
+    assert_eq!((world.failed_calls, world.state("n0")), (2, (State::Drifted, None)));
+}

@@ -2,7 +2,7 @@
 
 use linuxaid_core::{
     assignment::Mode,
-    observed::Kind,
+    observed::{Body, Kind},
     reason::Reason,
     status::{
         ConditionKind::{Halted, Progressing},
@@ -226,6 +226,37 @@ fn manual_approval_previews_and_enforces_only_the_approved_revision() {
         (world.motds(), world.report("n0").plan, world.report("n0").preview),
         (vec!["v3"; 2], PlanEntry::Unchanged, None)
     );
+}
+
+#[test]
+fn a_node_that_joins_is_never_enforced_without_its_own_entry() {
+    let mut world = World::enforced(1, json!({ "nodes": { "db": { "hiera": { "motd": "own" } } }, "interval": "1h" }));
+    world.upgrade(json!({ "rollout": { "approval": "manual" } }));
+    world.join("db", &[]);
+    world.wait(2 * 3600);
+    assert_eq!((world.host("db").motd.clone(), world.state("db")), (String::new(), (State::Drifted, None)));
+    let current = world.pool("default").revision;
+    world.steer("default", |spec| spec.approved_revision = current);
+    world.until_ready();
+    assert_eq!(world.host("db").motd, "own");
+}
+
+#[test]
+fn a_run_that_its_job_repeated_may_have_changed_the_node() {
+    let mut world = World::enforced(1, json!({ "agentJob": { "backoffLimit": 1 } }));
+    for has_failed_pod in [false, true] {
+        world.steer("default", |spec| drop(spec.runs.insert(has_failed_pod.to_string(), Default::default())));
+        world.wait(5);
+        let job = world.names(Kind::Job).remove(0);
+        world.cluster.state().edit(Kind::Job, &job, |body| {
+            if let Body::Job(job) = body {
+                job.has_failed_pod = has_failed_pod;
+            }
+        });
+        world.wait(30);
+        let result = world.report("n0").last_run.unwrap().result;
+        assert_eq!((result.changes, result.touched), (0, has_failed_pod));
+    }
 }
 
 #[test]

@@ -219,7 +219,9 @@ fn a_restart_with_two_thousand_nodes_writes_nothing() {
 #[test]
 fn a_job_of_the_original_chart_is_waited_for_and_is_no_result() {
     let mut world = World::new(1, json!({}));
-    let job = |phase| Body::Job(Box::new(Job { node: "n0".into(), assignment: None, phase, expires: true }));
+    let job = |phase| {
+        Body::Job(Box::new(Job { node: "n0".into(), assignment: None, phase, expires: true, has_failed_pod: false }))
+    };
     world.cluster.state().put("la-n0", job(JobPhase::Active));
     world.wait(60);
     assert_eq!((world.log().len(), world.state("n0").0), (0, State::Pending));

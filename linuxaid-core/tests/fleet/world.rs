@@ -40,6 +40,8 @@ pub struct World {
     pub restarted_at: Option<Timestamp>,
     /// Why the last pass that could not start could not.
     pub error: Option<ReconcileError>,
+    /// How many failed calls the passes told of.
+    pub failed_calls: u32,
     /// Called after each pass, with the index of its first new run.
     pub check: Check,
     first_run: usize,
@@ -68,6 +70,7 @@ impl World {
             dying: Vec::new(),
             restarted_at: None,
             error: None,
+            failed_calls: 0,
             check: Box::new(|_, _| {}),
             first_run: 0,
             operator: None,
@@ -199,7 +202,10 @@ impl World {
             return false;
         }
         self.wake_at = match block_on(operator.reconcile(self.now)) {
-            Ok(pass) => pass.wake_at,
+            Ok(pass) => {
+                self.failed_calls += pass.failed_calls;
+                pass.wake_at
+            }
             Err(error) => {
                 self.error = Some(error);
                 self.now + SignedDuration::from_secs(1)

@@ -27,10 +27,14 @@ pub(super) fn replace(path: &Path, content: &[u8]) -> Result<(), Problem> {
     fs::write(&temporary, content).and_then(|()| fs::rename(&temporary, path)).map_err(disk(path))
 }
 
-/// Puts the directory `new` in the place of `path` in one step, and removes what was there.
+/// Puts the directory `new` in the place of `path` in one step where the file system can, and removes what was there.
 pub(super) fn swap_in(new: &Path, path: &Path) -> Result<(), Problem> {
     match renameat_with(CWD, new, CWD, path, RenameFlags::EXCHANGE).map_err(io::Error::from) {
         Err(error) if error.kind() == ErrorKind::NotFound => fs::rename(new, path).map_err(disk(path)),
+        // NFS and older ZFS cannot exchange. After a crash between the two steps, the next run fetches again.
+        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
+            remove(path).and_then(|()| fs::rename(new, path).map_err(disk(path)))
+        }
         other => other.map_err(disk(path)).and_then(|()| remove(new)),
     }
 }

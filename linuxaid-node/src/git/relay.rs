@@ -1,7 +1,7 @@
 //! A hop on loopback between libgit2 and an HTTP proxy, for the length of one exchange.
 //!
-//! Left to itself, libgit2 goes around the proxy for `http://` URLs. It also sends a proxy's login only after a
-//! refusal, and cannot read a refusal that has no `Content-Length`.
+//! Left to itself, libgit2 goes around the proxy for `http://` URLs, and cannot read a refusal that has no
+//! `Content-Length`.
 
 use std::{
     io::{self, BufRead, BufReader, Write},

@@ -97,7 +97,7 @@ impl Servers<'_> {
                 Relay::start(proxy, remote.clone(), self.limits.silence).map(Some).map_err(|error| error.to_string())
             }
             None if remote.scheme() == Scheme::Https && url.starts_with("https://") => Ok(None),
-            None => Err("its proxy must have the form http://user:password@host:port".into()),
+            None => Err("its proxy must have the form http://host:port".into()),
         }
     }
 }
@@ -237,12 +237,10 @@ impl Exchange<'_> {
 
     /// A server may quote what it was sent, and libgit2 quotes URLs.
     fn without_secrets(&self, message: &str) -> String {
-        let access = &self.servers.access;
         let mut message = message.replace(&self.first_hop.address(), &self.remote.to_string());
-        let token = access.token.as_ref().map(ExposeSecret::expose_secret);
-        let proxy = self.remote.proxy(&access.network).and_then(|url| Some(url.rsplit_once('@')?.0));
-        for secret in token.into_iter().chain(proxy).filter(|secret| !secret.is_empty()) {
-            message = message.replace(secret, "…");
+        let token = self.servers.access.token.as_ref().map(ExposeSecret::expose_secret);
+        if let Some(token) = token.filter(|token| !token.is_empty()) {
+            message = message.replace(token, "…");
         }
         let words: Vec<&str> = message.split(|c: char| c.is_control() || c == ' ').filter(|w| !w.is_empty()).collect();
         words.join(" ").trim_end_matches('.').chars().take(300).collect()

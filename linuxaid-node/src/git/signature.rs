@@ -19,12 +19,8 @@ pub(super) fn verify(store: &Store, remote: &Remote, pin: &Pin, signers: &[Strin
         let raw = store.read(|repository| Ok(repository.odb()?.read(oid(tag))?.data().to_vec()))?;
         keys.extend(signature::of_tag(&raw, pin).and_then(|(armoured, signed)| signer(armoured, signed)));
     }
-    let mut allowed = signers.iter().filter_map(|line| PublicKey::from_openssh(line).ok());
-    if allowed.any(|allowed| keys.iter().any(|key| key.key_data() == allowed.key_data())) {
-        return Ok(());
-    }
-    let others: Vec<String> = keys.iter().map(|key| key.fingerprint(HashAlg::Sha256).to_string()).collect();
-    Err(signature::refusal(remote, pin, &others))
+    let found: Vec<String> = keys.iter().map(|key| key.fingerprint(HashAlg::Sha256).to_string()).collect();
+    signature::check(remote, pin, &found, signers)
 }
 
 /// The key that made a valid signature.

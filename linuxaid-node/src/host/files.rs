@@ -77,11 +77,7 @@ impl Files {
             if old.is_none() && place.is_redirected && fstat(&place.directory)?.st_uid != file.user {
                 return Err(Fault(FileFault::UntrustedLink));
             }
-            let replaced = replace(&place, old.as_ref(), file);
-            if replaced.is_err() {
-                unlinkat(&place.directory, TEMPORARY, AtFlags::empty()).ok();
-            }
-            replaced
+            replace(&place, old.as_ref(), file)
         })
     }
 
@@ -177,7 +173,13 @@ fn replace(place: &Place, old: Option<&File>, file: &HostFile) -> Result<(), Fau
         name.push(jiff::Timestamp::now().as_nanosecond().to_string());
     }
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mut new = File::from(openat(&place.directory, &name, flags, Mode::RUSR | Mode::WUSR)?);
+    let new = File::from(openat(&place.directory, &name, flags, Mode::RUSR | Mode::WUSR)?);
+    let replaced =
+        fill(new, old, file).and_then(|()| Ok(renameat(&place.directory, &name, &place.directory, &place.name)?));
+    replaced.inspect_err(|_| unlinkat(&place.directory, &name, AtFlags::empty()).unwrap_or_default())
+}
+
+fn fill(mut new: File, old: Option<&File>, file: &HostFile) -> Result<(), Fault> {
     new.write_all(&file.content)?;
     for attribute in KEPT_ATTRIBUTES {
         let mut value = [0; 4096];
@@ -187,8 +189,7 @@ fn replace(place: &Place, old: Option<&File>, file: &HostFile) -> Result<(), Fau
     }
     fchown(&new, Some(file.user), Some(file.group))?;
     new.set_permissions(Permissions::from_mode(file.mode))?;
-    new.sync_all()?;
-    Ok(renameat(&place.directory, &name, &place.directory, &place.name)?)
+    Ok(new.sync_all()?)
 }
 
 /// A path that means this very directory, whatever has become of its name.

@@ -43,12 +43,18 @@ pub(super) fn is_idle(files: &Files) -> Result<bool, FileError> {
 }
 
 pub(super) async fn execute(files: &Files, command: &Command) -> Result<Finished, Problem> {
-    let directory = format!("{RUNTIME}/service");
-    files.remove(&directory)?;
+    // No name is used twice: a daemon keeps the unit of the command that started it loaded, and a unit that systemd
+    // starts after it was given up must find nothing to run.
+    let unit = format!("linuxaid-{}.service", jiff::Timestamp::now().as_microsecond());
+    let directory = format!("{RUNTIME}/service/{unit}");
+    files.remove(&format!("{RUNTIME}/service"))?;
     files.write(&format!("{directory}/service.sh"), &HostFile::private(include_str!("service.sh")))?;
     files.write(&format!("{directory}/command"), &HostFile::private(script(command)))?;
     let started = Instant::now();
-    start(&directory, command.time_limit).await?;
+    if let Err(problem) = start(&directory, &unit, command.time_limit).await {
+        files.remove(&directory)?;
+        return Err(problem);
+    }
     // The service makes this file once it holds its lock.
     let output = loop {
         match files.open_file(&format!("{directory}/output"), ROOT)? {
@@ -85,14 +91,12 @@ fn tail(mut file: File) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-async fn start(directory: &str, time_limit: Duration) -> Result<(), Problem> {
-    // A daemon keeps the unit of the command that started it loaded, so no name is used twice.
-    let unit = format!("linuxaid-{}.service", jiff::Timestamp::now().as_microsecond());
+async fn start(directory: &str, unit: &str, time_limit: Duration) -> Result<(), Problem> {
     let mut nsenter = tokio::process::Command::new("nsenter");
     nsenter.env_clear().env("PATH", PATH).stdin(Stdio::null()).kill_on_drop(true);
-    nsenter.args(["--target", "1", "--mount", "--", "systemd-run", "--quiet", "--collect", "--unit", &unit]);
+    nsenter.args(["--target", "1", "--mount", "--", "systemd-run", "--quiet", "--collect", "--unit", unit]);
     nsenter.arg("--description=linuxaid-agents").args(PROPERTIES.map(|property| format!("--property={property}")));
-    nsenter.args(["/bin/sh", &format!("{directory}/service.sh"), &unit, &(time_limit.as_secs() + 1).to_string()]);
+    nsenter.args(["/bin/sh", &format!("{directory}/service.sh"), unit, &(time_limit.as_secs() + 1).to_string()]);
     match timeout(START_LIMIT, nsenter.output()).await {
         Ok(Ok(output)) if output.status.success() => Ok(()),
         Ok(Ok(output)) => Err(cannot_start(String::from_utf8_lossy(&output.stderr).trim())),

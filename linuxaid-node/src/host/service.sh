@@ -5,7 +5,7 @@ directory=${0%/*}
 unit=$1
 seconds=$2
 
-exec 9>>"$directory/../service.lock"
+exec 9>>"$directory/../../service.lock"
 flock 9 || exit
 # shellcheck source=/dev/null # Sets the command's environment and words.
 . "$directory/command"

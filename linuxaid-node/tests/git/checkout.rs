@@ -174,3 +174,21 @@ fn code_that_is_too_large_is_refused_before_it_is_written() {
         assert!(!node.path("").exists());
     }
 }
+
+#[test]
+fn a_commit_of_a_billion_files_is_refused_within_a_cap_on_memory_and_time() {
+    const NAME: &str = "checkout::a_commit_of_a_billion_files_is_refused_within_a_cap_on_memory_and_time";
+    if let Ok(url) = std::env::var("CAPPED_URL") {
+        assert_fails(Client::new().deploy(&url, "main"), Reason::InvalidRepo, "more than 100000 files");
+        return;
+    }
+    let (_server, origin, url) = HttpServer::with_repo();
+    let script = r#"entry="100644 blob $(git rev-parse HEAD:site.pp)"
+        for level in $(seq 9); do entry="040000 tree $(seq 10 | sed "s/^/$entry\t/" | git mktree)"; done
+        echo "${entry##* }""#;
+    let tree = run(Command::new("sh").args(["-c", script]).current_dir(&origin.path));
+    origin.git(&["update-ref", "HEAD", &origin.git(&["commit-tree", "-m", "Grow", &tree])]);
+    let mut capped = Command::new("prlimit");
+    capped.args(["--data=268435456", "--cpu=60"]).arg(std::env::current_exe().unwrap()).args(["--exact", NAME]);
+    assert!(run(capped.env("CAPPED_URL", url)).contains("1 passed"));
+}

@@ -70,5 +70,5 @@ pub fn assert_fails<T: std::fmt::Debug>(result: Result<T, Problem>, reason: Reas
 }
 
 fn wait<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
+    tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(future)
 }

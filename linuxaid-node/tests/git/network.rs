@@ -84,16 +84,15 @@ fn https_and_http_go_through_a_proxy() {
     let (plain, _plain_origin, plain_url) = HttpServer::with_repo();
     server.state().token = Some("secret".into());
     plain.state().token = Some("secret".into());
-    let proxy = Proxy::start();
+    let (proxy, guarded) = (Proxy::start(""), Proxy::start("BasicAuth me password"));
     let mut client = Client::with_secret("token", "secret");
     client.access.network.ca_bundle = Some(ca);
 
-    client.access.network.https_proxy = Some(format!("http://me:wrong-password@{}", proxy.address));
-    let refused = assert_fails(client.resolve(&url, ""), Reason::GitError, "The proxy refused");
-    assert!(!refused.contains("wrong-password"));
+    client.access.network.https_proxy = Some(format!("http://{}", guarded.address));
+    assert_fails(client.resolve(&url, ""), Reason::GitError, "The proxy refused");
     assert_eq!(server.state().requests, 0);
 
-    client.access.network.https_proxy = Some(format!("http://me:password@{}", proxy.address));
+    client.access.network.https_proxy = Some(format!("http://{}", proxy.address));
     client.access.network.http_proxy = client.access.network.https_proxy.clone();
     assert_eq!(client.deploy(&url, "").unwrap(), "one");
     assert_eq!(client.deploy(&plain_url, "").unwrap(), "one");
@@ -117,6 +116,24 @@ fn a_silent_server_times_out() {
         let url = format!("{scheme}://{}/control", silent.local_addr().unwrap());
         assert_fails(client.resolve(&url, ""), Reason::GitError, "Cannot fetch");
     }
+}
+
+#[test]
+fn a_server_that_trickles_its_refs_is_given_up() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/control", server.local_addr().unwrap());
+    thread::spawn(move || {
+        let (mut stream, _) = server.accept().unwrap();
+        let head = "HTTP/1.1 200 OK\r\nContent-Type: application/x-git-upload-pack-advertisement\r\n\
+                    Content-Length: 70000\r\n\r\nfff0";
+        for part in [head].into_iter().chain(["a"; 30]) {
+            std::io::Write::write_all(&mut stream, part.as_bytes()).unwrap();
+            thread::sleep(Duration::from_millis(100));
+        }
+    });
+    let mut client = Client::new();
+    client.limits.download_time = Duration::from_millis(500);
+    assert_fails(client.resolve(&url, ""), Reason::GitError, "not done after 1s");
 }
 
 #[test]
@@ -166,11 +183,11 @@ struct Proxy {
 }
 
 impl Proxy {
-    fn start() -> Self {
+    fn start(rule: &str) -> Self {
         let directory = TempDir::new().unwrap();
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let (config, log) = (directory.path().join("config"), directory.path().join("log"));
-        let settings = format!("Listen 127.0.0.1\nPort {port}\nBasicAuth me password\nLogFile {log:?}\n");
+        let settings = format!("Listen 127.0.0.1\nPort {port}\n{rule}\nLogFile {log:?}\n");
         fs::write(&config, settings).unwrap();
         let process = Command::new("tinyproxy").arg("-dc").arg(config).stdout(Stdio::null()).spawn();
         let process = process.expect("tinyproxy is missing; run through cargo xtask test");

@@ -23,7 +23,7 @@ fn only_signed_code_is_put_in_place() {
     let (committer, releaser, stranger) = (key("ed25519"), key("rsa"), key("ecdsa"));
     let mut node = Client::new();
     node.deploy(&url, "main").unwrap();
-    node.signers = vec![committer.public.clone(), releaser.public.clone()];
+    node.signers = vec![committer.public.replace(' ', " \t"), releaser.public.clone()];
     assert_fails(node.deploy(&url, "main"), Reason::BadSignature, "no valid SSH signature");
 
     sign_commit(&origin, &committer);

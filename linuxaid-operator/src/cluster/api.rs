@@ -55,7 +55,7 @@ pub enum CallError {
 impl Installation {
     /// The name of the ConfigMap with the settings.
     pub fn settings(&self) -> String {
-        format!("{}-settings", self.fullname)
+        self.fullname.clone() + naming::SETTINGS_SUFFIX
     }
 
     /// The labels of our Jobs and Secrets. Argo CD prunes by `app.kubernetes.io/instance`, so that is not one.
@@ -141,6 +141,11 @@ pub async fn within<T>(deadline: Duration, call: impl Future<Output = Result<T, 
     tokio::time::timeout(deadline, call).await.unwrap_or(Err(CallError::TimedOut))
 }
 
+/// The HTTP client's outer errors say little.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}
+
 impl CallError {
     /// The HTTP status with which the server refused.
     pub fn code(&self) -> Option<u16> {
@@ -169,10 +174,8 @@ impl CallError {
         }
     }
 
-    /// The HTTP client's outer errors say little, so this gives the innermost cause.
     fn broken(error: &(dyn std::error::Error + 'static)) -> Self {
-        let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-        Self::Broken(format!("the connection to the API server failed: {cause}"))
+        Self::Broken(format!("the connection to the API server failed: {}", root_cause(error)))
     }
 }
 

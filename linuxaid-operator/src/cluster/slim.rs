@@ -194,6 +194,7 @@ impl Slim for Job {
                 .and_then(|json| serde_json::from_str(json).ok()),
             phase,
             expires: spec.ttl_seconds_after_finished.is_some(),
+            has_failed_pod: status.failed > 0,
         };
         metadata.with(Body::Job(Box::new(job)))
     }
@@ -223,7 +224,7 @@ impl Slim for Node {
 
 impl Slim for ConfigMap {
     fn into_object(mut self, _: &Api) -> Result<Object, CallError> {
-        self.metadata.with(Body::Settings(self.data.remove("settings.json").unwrap_or_default()))
+        self.metadata.with(Body::Settings(self.data.remove(naming::SETTINGS_KEY).unwrap_or_default()))
     }
 }
 
@@ -296,7 +297,7 @@ parts! {
     Job { metadata: Metadata, spec: JobSpec, status: JobStatus }
     JobSpec { template: Template, ttl_seconds_after_finished: Option<i64> }
     Template { spec: PodSpec }
-    JobStatus { conditions: Vec<Condition> }
+    JobStatus { conditions: Vec<Condition>, failed: u32 }
 
     PodSpec { node_name: String }
     PodStatus { phase: String, reason: String, message: String, container_statuses: Vec<ContainerStatus> }

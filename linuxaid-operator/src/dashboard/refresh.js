@@ -21,7 +21,7 @@ async function refresh() {
   const isInUse = !getSelection().isCollapsed || document.activeElement?.matches("select, main a:focus-visible");
   if (!document.hidden) {
     try {
-      const response = await fetch(location.href);
+      const response = await fetch(location.href, { signal: AbortSignal.timeout(4 * INTERVAL_MS) });
       const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
       if (!isInUse) {
         show(fresh);

@@ -5,6 +5,8 @@ use std::io;
 use kube::config::KubeconfigError;
 use linuxaid_core::{overview::UnknownPool, steering::Refusal};
 
+use crate::cluster::api::root_cause;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot read {}: {cause}", path.display())]
@@ -60,10 +62,7 @@ impl Error {
             kube::Error::Api(status) => Self::Refused(status.message),
             kube::Error::Auth(cause) => Self::Unauthorized(cause.to_string()),
             kube::Error::SerdeError(cause) => Self::Unreadable(cause.to_string()),
-            other => {
-                let causes = std::iter::successors(Some(&other as &dyn std::error::Error), |cause| cause.source());
-                Self::Unreachable { server: server.to_owned(), cause: causes.last().unwrap_or(&other).to_string() }
-            }
+            other => Self::Unreachable { server: server.to_owned(), cause: root_cause(&other) },
         }
     }
 

@@ -9,7 +9,7 @@ use kube::{
     ResourceExt,
     api::{ListParams, LogParams},
 };
-use linuxaid_core::{inputs::pod::CONTAINER, naming, outcome::wire::LISTS_PREFIX, overview::Doubt, steering};
+use linuxaid_core::{inputs::pod::CONTAINER, naming, outcome::wire::LISTS_PREFIX, steering};
 
 use super::{
     error::Error,
@@ -22,11 +22,10 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Prints the newest log. With `follow`, waits for a run that is starting and streams it to its end.
 pub async fn show(release: &Release, name: &str, follow: bool) -> Result<(), Error> {
-    let (state, report) = loop {
+    let (state, report, why) = loop {
         let (state, report) = release.node(name).await?;
         let status = &report.status;
-        let is_expected = state.pools.get(&status.pool).is_some_and(|pool| steering::expects_run(pool, name, status));
-        let is_starting = follow && is_expected && !state.doubts(None, Timestamp::now()).contains(&Doubt::OperatorDown);
+        let is_starting = follow && steering::is_run_coming(&state, name, status, Timestamp::now());
         // The pod of the saved run stays for a moment after the next run was asked for.
         let saved_at = status.last_run.iter().chain(&status.preview).map(|run| run.finished_at).max();
         let is_wanted = |pod: &Pod| {
@@ -34,12 +33,18 @@ pub async fn show(release: &Release, name: &str, follow: bool) -> Result<(), Err
                 || pod.creation_timestamp().map(|time| time.0.as_second()) >= saved_at.map(Timestamp::as_second)
         };
         match newest_pod(release, name).await?.filter(has_started).filter(is_wanted) {
-            Some(pod) => return stream(release, &pod.name_any(), follow).await,
+            Some(pod) => match stream(release, &pod.name_any(), follow).await {
+                Err(error) if error.passes() => {
+                    Screen::default().line([styled(DIM, &error)]).print_to_stderr();
+                    break (state, report, "The log cannot be read");
+                }
+                result => return result,
+            },
             None if is_starting => tokio::time::sleep(POLL_INTERVAL).await,
-            None => break (state, report),
+            None if status.running => break (state, report, "The Job has not started"),
+            None => break (state, report, "The Job is gone"),
         }
     };
-    let why = if report.status.running { "The Job has not started" } else { "The Job is gone" };
     Screen::default().line([styled(DIM, format!("{why}, so this is the saved result."))]).print_to_stderr();
     let (mut screen, now) = (Screen::default(), Timestamp::now());
     node::draw(screen.doubts(&state.doubts(Some(&report.status.pool), now)), name, &report, now);
@@ -64,12 +69,16 @@ async fn stream(release: &Release, pod: &str, follow: bool) -> Result<(), Error>
     let pods = release.api::<Pod>();
     let mut log = pin!(release.call(pods.log_stream(pod, &parameters)).await?);
     let mut line = Vec::new();
-    let broken = |error| release.failure(kube::Error::ReadEvents(error));
-    while log.read_until(b'\n', &mut line).await.map_err(broken)? > 0 {
+    loop {
+        let read = async { log.read_until(b'\n', &mut line).await.map_err(kube::Error::ReadEvents) };
+        // A run under way may be silent for long.
+        let bytes = if follow { read.await.map_err(|error| release.failure(error)) } else { release.call(read).await };
+        if bytes? == 0 {
+            return Ok(());
+        }
         if !line.starts_with(LISTS_PREFIX.as_bytes()) {
             Screen::default().line([plain(String::from_utf8_lossy(&line).trim_end())]).print()?;
         }
         line.clear();
     }
-    Ok(())
 }

@@ -57,9 +57,7 @@ impl Release {
     /// Connects as kubectl would, and looks in the given namespace, the context's, or the only one with a release.
     pub async fn find(connection: &Connection) -> Result<Self, Error> {
         let mut config = match configuration(connection).await {
-            Err(error) if connection.kubeconfig.is_none() && connection.context.is_none() => {
-                Config::incluster().map_err(|_| error)?
-            }
+            Err(error) if !names_a_cluster(connection) => Config::incluster().map_err(|_| error)?,
             result => result?,
         };
         config.connect_timeout = Some(CONNECT_DEADLINE);
@@ -81,9 +79,9 @@ impl Release {
         let selector = ListParams::default().labels(naming::SETTINGS_SELECTOR);
         let settings = self.call(self.api::<ConfigMap>().list(&selector)).await?.into_iter().next();
         let settings = settings.ok_or_else(|| Error::NoRelease(self.namespace.clone()))?;
-        let text = settings.data.as_ref().and_then(|data| data.get("settings.json"));
+        let text = settings.data.as_ref().and_then(|data| data.get(naming::SETTINGS_KEY));
         let name = settings.name_any();
-        let lease_name = format!("{}-operator", name.strip_suffix("-settings").unwrap_or(&name));
+        let lease_name = name.strip_suffix(naming::SETTINGS_SUFFIX).unwrap_or(&name).to_owned() + naming::LEASE_SUFFIX;
         let lease = self.call(self.api::<Lease>().get_opt(&lease_name)).await?;
         Ok(ReleaseState {
             settings_hash: ShortHash::of_bytes(text.map_or("", String::as_str)),
@@ -108,7 +106,7 @@ impl Release {
 
     /// The pools, and one row for each chosen node.
     pub async fn overview(&self, filter: &Filter) -> Result<Overview, Error> {
-        // The operator writes a pool after its reports, so these rows are at least as new as the pools.
+        // The operator writes a pool after the results that it counts, so these rows have them all.
         let (state, now) = (self.state().await?, Timestamp::now());
         Ok(Overview::new(state, self.rows().await?, filter, now)?)
     }
@@ -246,6 +244,13 @@ impl Table {
         });
         rows.collect::<Result<_, serde_json::Error>>().map_err(|error| Error::Unreadable(error.to_string()))
     }
+}
+
+/// A kubeconfig that is broken must not send a command to the cluster that this pod happens to be in.
+fn names_a_cluster(connection: &Connection) -> bool {
+    let has_default = std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
+    let has_variable = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
+    connection.kubeconfig.is_some() || connection.context.is_some() || has_variable || has_default
 }
 
 async fn configuration(connection: &Connection) -> Result<Config, Error> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use linuxaid_core::{
-    overview::{Doubt, Overview, Report, is_blocked},
+    overview::{Doubt, Overview, Report},
     plan::Verdict,
     status::{NodeRow, RunRequest, State},
     steering,
@@ -51,8 +51,7 @@ pub async fn request(release: &Release, arguments: &Run) -> Result<Verdict, Erro
     let mut screen = Screen::default();
     draw(screen.doubts(&doubts), &answers);
     screen.print()?;
-    let verdict = steering::verdict(answers.iter().map(|answer| answer.state), were_named);
-    Ok(if doubts.iter().all(Doubt::passes) { verdict } else { Verdict::Incomplete })
+    Ok(steering::verdict(answers.iter().map(|answer| answer.state), were_named, &doubts))
 }
 
 struct Answer<'a> {
@@ -69,22 +68,12 @@ async fn wait<'a>(
     progress: Progress,
 ) -> Result<(Vec<Answer<'a>>, Vec<Doubt>), Error> {
     let (nodes, mut doubts) = (&overview.nodes, overview.doubts.clone());
-    let mut sizes = BTreeMap::<_, usize>::new();
-    nodes.iter().for_each(|node| *sizes.entry(node.pool.as_str()).or_default() += 1);
-    let only_pool = sizes.keys().next().copied().filter(|_| sizes.len() == 1);
+    let only_pool = nodes.first().map(|node| node.pool.as_str()).filter(|pool| nodes.iter().all(|it| it.pool == *pool));
     let mut accepted = BTreeMap::new();
     progress.set(0, nodes.len(), doubts.first());
     while let Some(state) = progress.poll(|| release.state()).await? {
         doubts = state.doubts(only_pool, Timestamp::now());
-        let mut remaining = 0;
-        for (name, pool) in state.pools.iter().filter(|(_, pool)| pool.spec.runs.contains_key(request)) {
-            let seen = pool.status.runs.get(request);
-            if seen.is_some() && is_blocked(pool) {
-                continue;
-            }
-            accepted.extend(seen.map(|seen| (name.clone(), seen.accepted_at)));
-            remaining += seen.map_or(sizes.get(name.as_str()).copied().unwrap_or(0), |seen| seen.remaining as usize);
-        }
+        let remaining = steering::unserved(&state, request, nodes, &mut accepted);
         progress.set(nodes.len().saturating_sub(remaining), nodes.len(), doubts.first());
         if remaining == 0 {
             break;

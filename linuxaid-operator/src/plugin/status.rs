@@ -39,6 +39,9 @@ pub async fn show(release: &Release, arguments: &Status) -> Result<(), Error> {
         if redraws {
             screen.redraw(&terminal)?;
         } else if has_changed {
+            if arguments.output.format == Format::Yaml {
+                screen.line([plain("---")]);
+            }
             screen.gap().print()?;
         }
         tokio::time::sleep(WATCH_INTERVAL).await;

@@ -1,7 +1,12 @@
 //! `approve`, `pause` and `resume`.
 
 use jiff::Timestamp;
-use linuxaid_core::{hash::ShortHash, overview::ReleaseState, status::ConditionKind, steering};
+use linuxaid_core::{
+    hash::ShortHash,
+    overview::ReleaseState,
+    status::{ConditionKind, Stage},
+    steering,
+};
 
 use super::{
     arguments::Target,
@@ -16,9 +21,11 @@ pub async fn approve(release: &Release, revision: ShortHash, pool: Option<&str>)
     let state = current_state(release, pool).await?;
     let (name, edit) = steering::approve(&state, revision, pool)?;
     release.edit_pool(name, edit).await?;
-    let note = match Phase::of(&state.pools[name]).name {
-        "AwaitingApproval" => "Follow it with `kubectl linuxaid status --watch`.".to_owned(),
-        phase => format!("The pool was not waiting for that: its rollout is {phase}."),
+    let note = match &state.pools[name] {
+        pool if pool.status.stage() == Some(Stage::AwaitingApproval) => {
+            "Follow it with `kubectl linuxaid status --watch`.".to_owned()
+        }
+        pool => format!("The pool was not waiting for that: its rollout is {}.", Phase::of(pool).name),
     };
     say(format!("Approved revision {revision} for pool {name}. {note}"))
 }

@@ -11,7 +11,7 @@ use linuxaid_core::{
     outcome::{Change, Findings},
     plan::{Group, Plan, Verdict},
     reason::Reason,
-    status::{ConditionKind, Counts, HistoryEntry, NodeStatus, Revocation, RunRecord, State},
+    status::{ConditionKind, Counts, HistoryEntry, NodeStatus, Revocation, RunRecord, Stage, State},
 };
 
 /// How many groups of a plan have their changes listed, unless all are asked for.
@@ -84,11 +84,14 @@ impl<'a> Phase<'a> {
         match (halt, pool.status.condition(ConditionKind::Progressing)) {
             (Some(halt), _) => Self { tone: Tone::Bad, name: "Halted", message: &halt.message },
             (None, Some(progress)) => {
-                let tone = match progress.reason.as_str() {
-                    "Complete" => Tone::Good,
-                    "AwaitingApproval" | "Paused" | "WindowClosed" | "NoCanary" => Tone::Warning,
-                    "RollingOut" | "Soaking" | "ResolvingRef" | "NoRevision" => Tone::Busy,
-                    _ => Tone::Bad,
+                let tone = match progress.stage() {
+                    Some(Stage::Complete) => Tone::Good,
+                    Some(Stage::AwaitingApproval | Stage::Paused | Stage::WindowClosed | Stage::NoCanary) => {
+                        Tone::Warning
+                    }
+                    Some(Stage::RollingOut | Stage::Soaking | Stage::NoRevision) => Tone::Busy,
+                    None if progress.reason == Reason::ResolvingRef.to_string() => Tone::Busy,
+                    Some(Stage::Halted) | None => Tone::Bad,
                 };
                 Self { tone, name: &progress.reason, message: &progress.message }
             }
@@ -197,7 +200,7 @@ pub fn unlisted_changes(group: &Group) -> Option<String> {
 
 /// The command that approves a pool's revision, while it waits for that.
 pub fn approval(name: &str, pool: &Pool) -> Option<String> {
-    let revision = pool.status.revision.filter(|_| Phase::of(pool).name == "AwaitingApproval")?;
+    let revision = pool.status.revision.filter(|_| pool.status.stage() == Some(Stage::AwaitingApproval))?;
     Some(format!("kubectl linuxaid approve {revision} --pool {name}"))
 }
 

@@ -49,8 +49,9 @@ fn markup_and_escapes_are_harmless() -> Result<()> {
             browser.evaluate("[document.getElementById('planted'), window.ran, document.scripts.length].join()")?,
             ",,1"
         );
+        let typed = browser.evaluate("[...document.querySelectorAll('input')].map(input => input.value).join()")?;
         let shown = browser.texts("main")?.concat();
-        assert!(shown.contains("<img id=planted") || path.starts_with("/access?"), "{path}: {shown}");
+        assert!(format!("{shown}{typed}").contains("<img id=planted"), "{path}: {shown}");
         assert!(!shown.contains(['\x1b', '\u{202e}']), "{path}: {shown:?}");
     }
     Ok(())

@@ -189,6 +189,7 @@ fn the_chart_takes_what_only_looks_like_a_mistake() -> Result<()> {
         "controlRepo: {url: 'https://gitlab+deploy-token-123456@gitlab.example:8443/a.git', pollInterval: 1h0.5m}",
         "controlRepo: {url: 'ssh://git@git.example:2222/a.git', secretName: key}",
         "controlRepo: {url: 'git@git.example:a.git', secretName: key}",
+        "controlRepo: {url: 'ssh://APKAEIBAERJR2EXAMPLE@git.example/a', secretName: key}",
         "nodeSelector: {role: worker}\nrollout: {maxConcurrent: 2, soak: 0}\npuppet: {settings: {strict: warning, maxwaitforcert: 5}}",
         "hiera: {common::system::files: {/a: {mode: '0644'}, /b: null, /c: text}, other: {mode: 2}}",
         "hiera: {common::system::files: \"%{alias('files')}\"}",

@@ -119,3 +119,15 @@ fn text_from_a_node_cannot_drive_a_terminal() {
     outcome.findings.changes[0].to = "\u{1b}[2J\r\u{9b}ok".into();
     assert_eq!(decode(run(), Mode::Report, &sent(Mode::Report, &outcome)).findings.changes[0].to, "?[2J??ok");
 }
+
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded(1000))]
+
+    #[test]
+    fn a_damaged_result_never_hides_drift(at in 0..400_usize, length in 0..4_usize, filler in r#"[0-9a"{},:]{0,3}"#) {
+        let mut output = sent(Mode::Report, &drifted(2));
+        let at = at % (output.message.len() - length);
+        output.message.replace_range(at..at + length, &filler);
+        assert_ne!(State::after(Mode::Report, &decode(run(), Mode::Report, &output).summary), State::InSync);
+    }
+}

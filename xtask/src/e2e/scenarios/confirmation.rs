@@ -44,7 +44,7 @@ const UNNAMED: [&str; 6] = [
 ];
 
 const RUBY: &str = "Puppet::Functions.create_function(:'trap::ruby') { def ruby(code) = instance_eval(code) }";
-const FLIP: &str = "echo external=yes >/etc/puppetlabs/facter/facts.d/external.txt; touch /srv/flip";
+const FLIP: &str = "echo external=yes >/opt/obmondo/openvox/state/puppet/facts.d/external.txt; touch /srv/flip";
 
 fn sees_every_fact_that_is_named(test: &Test) -> Result<()> {
     for (name, _) in NAMED.iter().filter(|(name, _)| !["sudden", "external"].contains(name)) {
