@@ -152,12 +152,6 @@ impl ControlPlane {
         cmd!(sh, "kubectl wait --for=condition=Established --timeout=120s crd --all").text().map(drop)
     }
 
-    /// Serves a clone of this repository as the control repo, in place of the fixture. Call it before `install`.
-    pub fn use_control_repo(&self, source: &Path) -> Result<()> {
-        let repository = self.path("control.git");
-        cmd!(self.sh, "git clone --bare {source} {repository}").text().map(drop)
-    }
-
     /// The administrator's kubeconfig.
     pub fn kubeconfig(&self) -> PathBuf {
         self.path("admin.kubeconfig")

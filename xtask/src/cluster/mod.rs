@@ -106,11 +106,6 @@ impl Cluster {
         Ok(cluster)
     }
 
-    /// Removes the cluster.
-    pub fn delete(self) -> Result<()> {
-        remove(&self.sh, &self.state)
-    }
-
     /// The least values that install the chart here.
     pub fn values(&self) -> Value {
         let mut values = self.images.values();

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use linuxaid_core::hash::ShortHash;
 use linuxaid_core::naming::{GROUP, VERSION};
 use linuxaid_core::reason::Reason;
-use linuxaid_core::status::{ConditionKind, NodeDetails, NodeStatus, PoolSpec, PoolStatus, RunRequest, State};
+use linuxaid_core::status::{ConditionKind, NodeDetails, NodeStatus, PoolStatus, RunRequest, State};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -31,7 +31,6 @@ pub struct Report {
 #[serde(default)]
 pub struct Pool {
     pub metadata: Value,
-    pub spec: PoolSpec,
     pub status: PoolStatus,
 }
 
@@ -149,7 +148,7 @@ impl Release<'_> {
     }
 
     /// The hash by which pools refer to the release's present settings.
-    pub fn settings_hash(&self) -> Result<ShortHash> {
+    fn settings_hash(&self) -> Result<ShortHash> {
         let map: Value =
             self.test.get(&format!("/api/v1/namespaces/{}/configmaps/{RELEASE}-settings", self.namespace))?;
         Ok(ShortHash::of_bytes(map["data"]["settings.json"].as_str().context("there is no settings.json")?))
