@@ -5,8 +5,8 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use linuxaid_core::hash::ShortHash;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 use xshell::{Cmd, Shell, cmd};
 
 use crate::process::Capture;
@@ -72,6 +72,5 @@ pub fn lock(name: &str) -> Result<File> {
 
 /// A short hash that names what is built from `inputs`.
 pub fn fingerprint(inputs: &[&str]) -> String {
-    let hash = Sha256::digest(inputs.join("\0"));
-    hash[..6].iter().map(|byte| format!("{byte:02x}")).collect()
+    ShortHash::of_bytes(inputs.join("\0")).to_string()
 }
