@@ -50,3 +50,10 @@ impl Bench {
         }
     }
 }
+
+/// The middle figure, or the higher of the middle two.
+fn median<T: Copy + Default + Ord>(figures: impl IntoIterator<Item = T>) -> T {
+    let mut figures = Vec::from_iter(figures);
+    figures.sort_unstable();
+    figures.get(figures.len() / 2).copied().unwrap_or_default()
+}

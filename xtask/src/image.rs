@@ -10,7 +10,7 @@ use crate::process::{Capture, step};
 use crate::{prerequisites, workspace};
 
 /// The start of both repositories' names, unless a registry is given. It is the chart's default.
-const LOCAL_PREFIX: &str = "linuxaid-agents.invalid";
+pub const LOCAL_PREFIX: &str = "linuxaid-agents.invalid";
 const MAX_COMPRESSED_BYTES: u64 = 30_000_000;
 /// The distribution's own certificates; `/etc/ssl` also holds what was added on this machine.
 const MOZILLA_CERTIFICATES: &str = "/usr/share/ca-certificates/mozilla";

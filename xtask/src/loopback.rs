@@ -24,16 +24,13 @@ pub use self::{
     operator::{OperatorProcess, fetch},
     relay::Relay,
 };
+pub use crate::cluster::{NAMESPACE, RELEASE};
 use crate::{
     cluster::git_server,
     process::{Capture, Process, free_ports, retry},
     tools, workspace,
 };
 
-/// The namespace of the release.
-pub const NAMESPACE: &str = "linuxaid";
-/// The release's name, which is its full name too.
-pub const RELEASE: &str = "linuxaid-agents";
 /// How long anything may take on a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(180);
 

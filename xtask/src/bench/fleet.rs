@@ -55,7 +55,7 @@ impl Fleet {
         let sh = &workspace::shell()?;
         prerequisites::docker(sh)?;
         let binaries = image::compile(sh, true)?;
-        let image = Image { repository: "linuxaid-agents.invalid/operator".into(), tag: "bench".into() };
+        let image = Image { repository: format!("{}/operator", image::LOCAL_PREFIX), tag: "bench".into() };
         step("Building the operator's image", || image.build(sh, Part::Operator, &binaries))?;
         let mut table = Table::default();
         let result = self.nodes.iter().try_for_each(|nodes| {

@@ -2,6 +2,8 @@
 
 use std::{fmt, time::Duration};
 
+use super::median;
+
 #[derive(Default)]
 pub struct Table(Vec<(String, Column)>);
 
@@ -28,10 +30,9 @@ impl Column {
     }
 
     /// The median, and the longest in brackets.
-    pub fn times(&mut self, row: &str, mut times: Vec<Duration>) {
-        times.sort();
-        let [median, longest] = [times.len() / 2, times.len() - 1].map(|index| times[index].as_millis());
-        self.note(row, format!("{median} ms ({longest})"));
+    pub fn times(&mut self, row: &str, times: Vec<Duration>) {
+        let longest = times.iter().max().map_or(0, Duration::as_millis);
+        self.note(row, format!("{} ms ({longest})", median(times).as_millis()));
     }
 }
 

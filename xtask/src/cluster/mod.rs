@@ -35,8 +35,10 @@ pub const WORKER2: &str = "linuxaid-worker2";
 pub const NODES: [&str; 3] = [CONTROL_PLANE, WORKER, WORKER2];
 /// This machine's address on the cluster's network.
 pub const GATEWAY: &str = "10.200.0.1";
-/// The kubeconfig's namespace, which holds the client certificate.
+/// The namespace of the kubeconfig, the release and the client certificate.
 pub const NAMESPACE: &str = "linuxaid";
+/// The name of the release, which is also its full name.
+pub const RELEASE: &str = "linuxaid-agents";
 /// The name in the throw-away client certificate.
 pub const CERTNAME: &str = "kind.example";
 

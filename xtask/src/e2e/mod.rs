@@ -16,8 +16,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use xshell::cmd;
 
-pub use self::release::{RELEASE, Release, only_on};
+pub use self::release::{Release, only_on, window_in};
 pub use self::status::{Pool, Report, expect_all};
+pub use crate::cluster::RELEASE;
 use crate::cluster::control_repo::ControlRepo;
 use crate::cluster::{Cluster, Source};
 use crate::process::{Capture, retry};

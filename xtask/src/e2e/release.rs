@@ -3,22 +3,26 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use jiff::{SignedDuration, Timestamp};
 use linuxaid_core::naming::{NODE_LABEL, node_label};
 use serde_json::{Value, json};
 use xshell::cmd;
 
 use super::Test;
-use crate::cluster::NAMESPACE;
+use crate::cluster::{NAMESPACE, RELEASE};
 use crate::process::Capture;
-
-/// The name of the release, which is also its full name.
-pub const RELEASE: &str = "linuxaid-agents";
 
 const OPERATOR: &str = "linuxaid-agents.obmondo.com/component=operator";
 
 /// The values that select only `nodes`. Every node less is a Puppet run less.
 pub fn only_on(nodes: &[&str]) -> String {
     format!("kubernetes.io/hostname in ({})", nodes.join(","))
+}
+
+/// A daily window of an hour that opens this long from now.
+pub fn window_in(wait: SignedDuration) -> Value {
+    let clock = |wait: SignedDuration| (Timestamp::now() + wait).strftime("%H:%M").to_string();
+    json!({ "start": clock(wait), "end": clock(wait + SignedDuration::from_hours(1)) })
 }
 
 /// A release, installed or about to be.

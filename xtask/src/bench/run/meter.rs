@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::bench::median;
 use crate::cluster::{GATEWAY, WORKER, git_server};
 use crate::e2e::Test;
 
@@ -70,11 +71,7 @@ impl Drop for Meter<'_> {
 impl Cost {
     /// The median of each figure.
     pub fn median(costs: &[Self]) -> Self {
-        let median = |figure: fn(&Self) -> u64| {
-            let mut figures: Vec<u64> = costs.iter().map(figure).collect();
-            figures.sort_unstable();
-            figures.get(figures.len() / 2).copied().unwrap_or_default()
-        };
+        let median = |figure: fn(&Self) -> u64| median(costs.iter().map(figure));
         Self {
             cpu_ms: median(|cost| cost.cpu_ms),
             wall_ms: median(|cost| cost.wall_ms),

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use linuxaid_core::access::Management;
 use linuxaid_core::reason::Reason;
 use linuxaid_core::status::{ConditionKind, PoolStatus, Revocation, RevocationStatus, State};
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::control_repo::TAG;
 use crate::cluster::{CONTROL_PLANE, NODES, WORKER, WORKER2};
-use crate::e2e::{Scenario, Test, expect_all, offboarding, only_on};
+use crate::e2e::{Scenario, Test, expect_all, offboarding, only_on, window_in};
 
 pub const SCENARIOS: &[Scenario] = &[
     Scenario::new("access::a_revoked_key_goes_everywhere_at_once", a_revoked_key_goes_everywhere_at_once),
@@ -45,9 +45,8 @@ fn a_revoked_key_goes_everywhere_at_once(test: &Test) -> Result<()> {
 
     test.note("the window closes, a change waits for approval, and Puppet fails on one node");
     test.run_on(WORKER2, "touch /etc/broken")?;
-    let hour = |hours| (Timestamp::now() + SignedDuration::from_hours(hours)).strftime("%H:%M").to_string();
     release.upgrade(json!({
-        "rollout": { "approval": "manual", "windows": [{ "start": hour(6), "end": hour(7), "timeZone": "UTC" }] },
+        "rollout": { "approval": "manual", "windows": [window_in(SignedDuration::from_hours(6))] },
         "hiera": { "fixture::echo": "not approved" },
     }))?;
     let waits = |pool: &PoolStatus| {

@@ -1,13 +1,13 @@
 //! A change reaches the nodes only as far as it is allowed to, whatever happens to the operator meanwhile.
 
 use anyhow::Result;
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use linuxaid_core::assignment::Mode;
 use linuxaid_core::status::{ConditionKind, PlanEntry, PoolStatus, State};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::cluster::{NODES, WORKER, WORKER2};
-use crate::e2e::{Release, Scenario, Test, expect_all, only_on};
+use crate::e2e::{Release, Scenario, Test, expect_all, only_on, window_in};
 
 pub const SCENARIOS: &[Scenario] = &[
     Scenario::new("rollouts::a_failing_revision_stops_at_one_node", a_failing_revision_stops_at_one_node),
@@ -99,10 +99,4 @@ fn enforce<'a>(test: &'a Test, nodes: &[&str]) -> Result<Release<'a>> {
 
 fn greeting(test: &Test, node: &str) -> Result<String> {
     test.run_on(node, "cat /etc/role-kubeaid")
-}
-
-/// A daily window of an hour that opens this long from now.
-fn window_in(wait: SignedDuration) -> Value {
-    let clock = |wait: SignedDuration| (Timestamp::now() + wait).strftime("%H:%M").to_string();
-    json!({ "start": clock(wait), "end": clock(wait + SignedDuration::from_hours(1)) })
 }
