@@ -1,6 +1,5 @@
 //! A real Kubernetes control plane on loopback, without machines, for adapter tests and benchmarks.
 
-mod api;
 mod kubelet;
 mod nodes;
 mod operator;
@@ -18,13 +17,12 @@ use tokio::runtime::Runtime;
 use xshell::{Shell, cmd};
 
 pub use self::{
-    api::Api,
     kubelet::{Kubelet, Run},
     nodes::node_name,
     operator::{OperatorProcess, fetch},
     relay::Relay,
 };
-pub use crate::cluster::{NAMESPACE, RELEASE};
+pub use crate::cluster::{Api, NAMESPACE, RELEASE};
 use crate::{
     cluster::git_server,
     process::{Capture, Process, free_ports, retry},
@@ -88,7 +86,7 @@ impl ControlPlane {
         let port = port.parse()?;
         let kubeconfig = write_kubeconfig(&home.join("admin.kubeconfig"), port, ADMIN_TOKEN)?;
         sh.set_var("KUBECONFIG", &kubeconfig);
-        let api = Api::new(&runtime, runtime.block_on(config(&kubeconfig))?)?;
+        let api = Api::new(&runtime, &kubeconfig, PATIENCE)?;
         let is_ready = retry("the API server", PATIENCE, || {
             let has_ended = servers.iter_mut().any(|server| !matches!(server.0.try_wait(), Ok(None)));
             if has_ended { Ok(false) } else { api.text("/readyz").map(|_| true) }
@@ -193,11 +191,4 @@ fn write_kubeconfig(path: &Path, port: u16, token: &str) -> Result<PathBuf> {
     });
     std::fs::write(path, kubeconfig.to_string())?;
     Ok(path.to_owned())
-}
-
-async fn config(kubeconfig: &Path) -> Result<kube::Config> {
-    let kubeconfig = kube::config::Kubeconfig::read_from(kubeconfig)?;
-    let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
-    config.proxy_url = None;
-    Ok(config)
 }

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     image::{self, Image, Part},
-    loopback::{ControlPlane, Kubelet, PATIENCE, RELEASE, Relay, node_name},
+    loopback::{ControlPlane, Kubelet, NAMESPACE, PATIENCE, RELEASE, Relay, node_name},
     prerequisites,
     process::{retry, step},
     workspace,
@@ -191,20 +191,15 @@ impl Bench {
 
     /// Writes the ConfigMap as `helm upgrade` would, without the time that Helm itself takes.
     fn change_settings(&self, change: impl FnOnce(&mut Value)) -> Result<()> {
-        let mut settings = serde_json::from_str(&self.settings()?)?;
+        let mut settings = serde_json::from_str(&self.plane.api.settings(NAMESPACE)?)?;
         change(&mut settings);
         let patch = json!({ "data": { "settings.json": settings.to_string() } });
         self.plane.api.patch(&format!("configmaps/{RELEASE}-settings"), &patch).map(drop)
     }
 
-    fn settings(&self) -> Result<String> {
-        let mut map = self.plane.api.get(&format!("configmaps/{RELEASE}-settings"))?;
-        Ok(serde_json::from_value(map["data"]["settings.json"].take())?)
-    }
-
     /// Waits until every node has finished the newest settings, which must have taken `runs` runs in all.
     fn settle(&self, runs: usize) -> Result<()> {
-        let hash = ShortHash::of_bytes(self.settings()?);
+        let hash = ShortHash::of_bytes(self.plane.api.settings(NAMESPACE)?);
         let (mut last, mut progressed) = (PoolStatus::default(), Instant::now());
         loop {
             std::thread::sleep(Duration::from_millis(500));

@@ -123,7 +123,7 @@ impl Bench<'_> {
     fn ours(&self) -> Result<(Duration, bool)> {
         let pause = |value: Value| {
             let patch = json!({ "metadata": { "annotations": { PAUSED_ANNOTATION: value } } });
-            self.test.api.patch(&format!("/api/v1/nodes/{WORKER}"), &patch)
+            self.test.api.patch(&format!("/api/v1/nodes/{WORKER}"), &patch).map(drop)
         };
         let earlier = self.release.report(WORKER).unwrap_or_default();
         pause(Value::Null)?;

@@ -1,6 +1,6 @@
 //! The test cluster: three kind nodes with systemd and Puppet, our images, and a git server.
 
-mod api;
+pub(crate) mod api;
 pub mod control_repo;
 pub mod git_server;
 pub mod image_store;
@@ -11,10 +11,12 @@ mod reset;
 use std::fs::File;
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::runtime::{self, Runtime};
 use xshell::{Shell, cmd};
 
 pub use self::api::Api;
@@ -42,6 +44,8 @@ pub const RELEASE: &str = "linuxaid-agents";
 /// The name in the throw-away client certificate.
 pub const CERTNAME: &str = "kind.example";
 
+const API_DEADLINE: Duration = Duration::from_secs(30);
+
 /// Where the node image and the tools come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -60,6 +64,7 @@ pub struct Cluster {
     /// The API server.
     pub api: Api,
     state: PathBuf,
+    _runtime: Runtime,
     _turn: File,
 }
 
@@ -97,7 +102,9 @@ impl Cluster {
             sh.write_file(state.join("nodes.json"), cmd!(sh, "kubectl get nodes -o json").text()?)?;
         }
         git_server::start(&state.join("git"))?;
-        let cluster = Self { sh, images, api: Api::new(&state.join("kubeconfig"))?, state, _turn: turn };
+        let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let api = Api::new(&runtime, &state.join("kubeconfig"), API_DEADLINE)?;
+        let cluster = Self { sh, images, api, state, _runtime: runtime, _turn: turn };
         cluster.start_nodes()?;
         step("Loading our images into the nodes", || image_store::load(&cluster.sh, &cluster.images))?;
         if is_new {

@@ -56,7 +56,7 @@ impl Cluster {
                 let objects: Vec<Value> = self.list(&format!("/{version}/{resource}"))?;
                 for object in objects.iter().filter(|object| !SYSTEM_NAMESPACES.contains(&namespace(object))) {
                     let path = format!("/{version}/namespaces/{}/{resource}/{}", namespace(object), name(object));
-                    self.api.delete(&path)?;
+                    self.api.discard(&path)?;
                     left.push(path);
                 }
             }
@@ -75,13 +75,13 @@ impl Cluster {
             (&ours, "nodereports"),
             (&ours, "poolrollouts"),
         ] {
-            self.api.delete(&format!("/{version}/namespaces/{NAMESPACE}/{resource}"))?;
+            self.api.discard(&format!("/{version}/namespaces/{NAMESPACE}/{resource}"))?;
         }
         retry("other namespaces to go", PATIENCE, || {
             let namespaces: Vec<Value> = self.list("/api/v1/namespaces")?;
             let is_kept = |name: &&str| SYSTEM_NAMESPACES.contains(name) || ["default", NAMESPACE].contains(name);
             let others: Vec<&str> = namespaces.iter().map(name).filter(|name| !is_kept(name)).collect();
-            others.iter().try_for_each(|name| self.api.delete(&format!("/api/v1/namespaces/{name}")))?;
+            others.iter().try_for_each(|name| self.api.discard(&format!("/api/v1/namespaces/{name}")))?;
             ensure!(others.is_empty(), "still there: {others:?}");
             Ok(())
         })
@@ -96,7 +96,7 @@ impl Cluster {
             let name = name(node);
             let path = format!("/api/v1/nodes/{name}");
             let Some(original) = find(&first, name) else {
-                self.api.delete(&path)?;
+                self.api.discard(&path)?;
                 continue;
             };
             let restore = |field: &str| replacing(&node["metadata"][field], &original["metadata"][field]);

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{RELEASE, Release};
+use super::Release;
 
 /// A pool that has failed nodes and runs nothing for this long will not become Ready by waiting.
 const STUCK: Duration = Duration::from_secs(20);
@@ -137,7 +137,7 @@ impl Release<'_> {
         let name = format!("test-{}", std::time::UNIX_EPOCH.elapsed()?.as_millis());
         let request = RunRequest { nodes: vec![node.to_owned()], ..RunRequest::default() };
         let patch = json!({ "spec": { "runs": { name: request } } });
-        self.test.api.patch(&format!("{}/{pool}", self.path("poolrollouts")), &patch)
+        self.test.api.patch(&format!("{}/{pool}", self.path("poolrollouts")), &patch).map(drop)
     }
 
     /// Asks for a run of an idle `node`, and waits for its result, good or bad.
@@ -147,16 +147,9 @@ impl Release<'_> {
         self.next_result(node, &earlier)
     }
 
-    /// The hash by which pools refer to the release's present settings.
-    fn settings_hash(&self) -> Result<ShortHash> {
-        let map: Value =
-            self.test.get(&format!("/api/v1/namespaces/{}/configmaps/{RELEASE}-settings", self.namespace))?;
-        Ok(ShortHash::of_bytes(map["data"]["settings.json"].as_str().context("there is no settings.json")?))
-    }
-
     /// Every pool, provided that each has seen the present settings.
     fn current_pools(&self) -> Result<BTreeMap<String, Pool>> {
-        let (hash, pools) = (self.settings_hash()?, self.pools()?);
+        let (hash, pools) = (ShortHash::of_bytes(self.test.api.settings(&self.namespace)?), self.pools()?);
         ensure!(!pools.is_empty(), "there is no pool yet");
         for pool in pools.values() {
             ensure!(pool.status.settings_hash == Some(hash), "the settings {hash} are not seen yet: {}", pool.brief());

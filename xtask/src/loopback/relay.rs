@@ -19,6 +19,7 @@ use tokio::{
 };
 
 use super::ControlPlane;
+use crate::cluster::api;
 
 /// One client's way to the API server.
 pub struct Relay {
@@ -63,7 +64,7 @@ impl Relay {
 
     /// The same, loaded.
     pub async fn config(&self) -> Result<kube::Config> {
-        super::config(&self.kubeconfig).await
+        api::config(&self.kubeconfig).await
     }
 
     /// The bytes that the client has sent and received, with TLS.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use jiff::{SignedDuration, Timestamp};
@@ -16,7 +16,7 @@ use linuxaid_core::{
 use serde_json::{Value, json};
 
 use super::report::{Case, revision};
-use crate::loopback::{ControlPlane, RELEASE};
+use crate::loopback::{ControlPlane, NAMESPACE, RELEASE};
 
 /// A fleet.
 pub struct Sample {
@@ -76,8 +76,7 @@ impl Sample {
         };
         plane.runtime.block_on(stream::iter(&self.reports).map(create).buffer_unordered(8).try_collect::<()>())?;
 
-        let settings = api.get(&format!("configmaps/{RELEASE}-settings"))?;
-        let settings = ShortHash::of_bytes(settings["data"]["settings.json"].as_str().context("no settings.json")?);
+        let settings = ShortHash::of_bytes(api.settings(NAMESPACE)?);
         for &(name, mode, phase) in &self.pools {
             api.create("poolrollouts", &object("PoolRollout", name, json!({ "spec": {} })))?;
             let status = self.pool_status(name, mode, phase, settings);
