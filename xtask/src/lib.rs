@@ -11,6 +11,7 @@ pub mod e2e;
 mod embedding;
 pub mod image;
 pub mod loopback;
+pub mod plugin;
 pub mod prerequisites;
 pub mod process;
 pub mod showcase;

@@ -1,19 +1,14 @@
 //! The plugin on a made-up fleet in a real API server, for tests and for pictures of the dashboard.
 
 mod browser;
-mod plugin;
 mod report;
 mod sample;
 
 use anyhow::{Context, Result};
 use clap::Args;
 
-pub use self::{
-    browser::Browser,
-    plugin::{Answer, Plugin, Running},
-    sample::Sample,
-};
-use crate::{process::step, workspace};
+pub use self::{browser::Browser, sample::Sample};
+use crate::{plugin::Plugin, process::step, workspace};
 
 /// The flags of `cargo xtask showcase`.
 #[derive(Args)]

@@ -3,10 +3,7 @@
 use anyhow::Result;
 use insta::assert_snapshot;
 use serde_json::json;
-use xtask::{
-    loopback::ControlPlane,
-    showcase::{Plugin, Sample},
-};
+use xtask::{loopback::ControlPlane, plugin::Plugin, showcase::Sample};
 
 use crate::{plugin, transcript};
 

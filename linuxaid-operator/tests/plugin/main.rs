@@ -11,7 +11,7 @@ use std::path::Path;
 use anyhow::Result;
 use xtask::{
     loopback::ControlPlane,
-    showcase::{Answer, Plugin},
+    plugin::{Answer, Plugin},
 };
 
 fn plugin(kubeconfig: impl AsRef<Path>) -> Plugin {

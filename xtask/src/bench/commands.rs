@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{contained::Contained, table::Column};
 use crate::{
     loopback::{ControlPlane, fetch, node_name},
-    showcase::Plugin,
+    plugin::Plugin,
 };
 
 const REPEATS: usize = 5;

@@ -8,8 +8,8 @@ use xshell::cmd;
 use crate::cluster::WORKER;
 use crate::e2e::{ALICE_KEY, BOB_KEY, Scenario, Test, only_on};
 use crate::loopback::fetch;
+use crate::plugin::Plugin;
 use crate::process::Capture;
-use crate::showcase::Plugin;
 
 pub const SCENARIOS: &[Scenario] = &[
     Scenario::new("plugin::plans_approves_and_shows_a_change", plans_approves_and_shows_a_change),
