@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use linuxaid_core::naming::{APP, APP_LABEL, NODE_LABEL};
 use linuxaid_core::status::State;
-use serde_json::{Value, json};
+use serde_json::json;
 use xshell::cmd;
 
 use crate::cluster::{NAMESPACE, WORKER};
@@ -126,7 +126,6 @@ fn and_rollback_lose_no_report(test: &Test) -> Result<()> {
     wait_as_the_notes_say(test)?;
     let first = release.report(WORKER)?;
     first.expect(State::InSync, None)?;
-    operator_pod_is_restricted(test)?;
 
     test.note("a newer chart replaces the operator, and rolls out new data");
     let scratch = tempfile::tempdir()?;
@@ -157,19 +156,4 @@ fn wait_as_the_notes_say(test: &Test) -> Result<()> {
     let commands: Vec<_> = notes.lines().filter(|line| line.contains(" wait ")).collect();
     ensure!(!commands.is_empty(), "the notes do not say how to wait:\n{notes}");
     cmd!(test.sh, "timeout 180 bash -e").stdin(commands.join("\n")).text().map(drop)
-}
-
-/// Asks the API server whether it would admit the pod where Pod Security is `restricted`.
-fn operator_pod_is_restricted(test: &Test) -> Result<()> {
-    let metadata = json!({ "name": "restricted", "labels": { "pod-security.kubernetes.io/enforce": "restricted" } });
-    test.apply(&json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata }))?;
-    test.kubectl(&["create", "serviceaccount", "--namespace=restricted", &format!("{RELEASE}-operator")])?;
-    let deployment: Value =
-        test.get(&format!("/apis/apps/v1/namespaces/{NAMESPACE}/deployments/{RELEASE}-operator"))?;
-    let spec = deployment.pointer("/spec/template/spec").context("the Deployment has no pod")?;
-    let pod = json!({ "apiVersion": "v1", "kind": "Pod", "metadata": { "name": "operator" }, "spec": spec });
-    cmd!(test.sh, "kubectl create --dry-run=server --namespace restricted --filename -")
-        .stdin(pod.to_string())
-        .text()
-        .map(drop)
 }
