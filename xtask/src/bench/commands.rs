@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::{contained::Contained, table::Column};
 use crate::{
@@ -18,11 +18,13 @@ const COMMANDS: &[(&str, i32)] = &[
     ("status -l example.org/workload=database", 0),
     ("status NODE", 0),
     ("plan", 2),
+    ("plan -o json", 2),
     ("access", 0),
     ("history NODE", 0),
     ("logs NODE", 0),
     ("validate -f VALUES", 0),
     ("explain -f VALUES --node NODE", 0),
+    ("approve REVISION", 0),
     ("pause", 0),
     ("resume", 0),
 ];
@@ -32,8 +34,10 @@ pub fn measure(plane: &ControlPlane, operator: &Contained, plugin: &Path, column
     let node = node_name(0);
     let plugin = Plugin::new(plugin, plane.kubeconfig());
     let values = ["base.json", "values.json"].map(|file| plane.path(file).display().to_string()).join(" -f ");
+    let pool = plane.api.get("poolrollouts/default")?;
+    let revision = pool["status"]["revision"].as_str().context("the pool has no revision")?;
     for (line, code) in COMMANDS {
-        let arguments = line.replace("NODE", &node).replace("VALUES", &values);
+        let arguments = line.replace("NODE", &node).replace("REVISION", revision).replace("VALUES", &values);
         time(column, &format!("`kubectl linuxaid {line}`"), || plugin.expect(*code, &arguments).map(drop))?;
     }
     let (_server, address) = plugin.dashboard()?;
