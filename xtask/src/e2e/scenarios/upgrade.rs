@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use linuxaid_core::naming::{APP, APP_LABEL, NODE_LABEL};
+use linuxaid_core::naming::{APP, APP_LABEL, GROUP, NODE_LABEL};
 use linuxaid_core::status::State;
 use serde_json::json;
 use xshell::cmd;
@@ -21,10 +21,17 @@ pub const SCENARIOS: &[Scenario] = &[
 const KUBEAID_CHART: &str = "fixtures/kubeaid-chart";
 
 fn from_kubeaids_chart_with_helm(test: &Test) -> Result<()> {
-    // Its releases were made by Helm 3, which applies on the client. The CRDs are left from other scenarios.
+    // Other scenarios leave the CRDs, which a user of that chart does not have. kubectl waits until they are gone.
+    let crds = ["nodereports", "poolrollouts"].map(|plural| format!("{plural}.{GROUP}"));
+    cmd!(test.sh, "kubectl delete crd {crds...} --ignore-not-found --timeout=90s").text()?;
     let deploy = |chart: &str, values: &str| {
-        let upgrade = cmd!(test.sh, "helm upgrade --install {RELEASE} {chart} --values - --take-ownership");
-        upgrade.args((chart == KUBEAID_CHART).then_some("--server-side=false")).stdin(values).text()
+        let helm = match chart {
+            // Its releases were made by Helm 3, which applies on the client.
+            KUBEAID_CHART => cmd!(test.sh, "helm install {RELEASE} {chart} --values - --server-side=false"),
+            // As `docs/upgrading.md` says, with no flag that forces anything.
+            _ => cmd!(test.sh, "helm upgrade {RELEASE} {chart} --values -"),
+        };
+        helm.stdin(values).text()
     };
     from_kubeaids_chart(test, &format!("{RELEASE}-{WORKER}"), deploy)?;
     assert!(test.kubectl(&["get", "configmap", &format!("{RELEASE}-hiera")]).is_err());
