@@ -69,7 +69,7 @@ pub struct Reduction {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Trace {
-    /// A hash of each catalog that was compiled.
+    /// A hash of each catalog that was compiled, unless it takes more than the node's state to tell what it does.
     pub catalog: BTreeSet<String>,
     /// The facts and top-scope variables that the code looked for, whether or not they exist.
     pub read: BTreeSet<String>,

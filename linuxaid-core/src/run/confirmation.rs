@@ -57,26 +57,34 @@ pub(super) async fn confirm_or_apply(run: &Run<'_>, full: Apply, outcome: &mut O
     let given = ShortHash::of(&(briefing.revision, briefing.mode, &run.task.inputs));
     let stored = host.read(&path, ROOT).await.ok().flatten();
     let memory = stored.and_then(|file| serde_json::from_slice::<Memory>(&file.content).ok());
-    let mut resting_since = None;
+    let (mut resting_since, mut breach) = (None, None);
     match memory.filter(|it| it.given == given && (it.since..later(it.since, FULL_RUN_EVERY)).contains(&now)) {
         Some(Memory { since, precedent: None, .. }) => resting_since = Some(since),
         Some(Memory { since, precedent: Some(precedent), .. })
             if now.duration_since(since).unsigned_abs().as_secs() < briefing.confirm_within_seconds =>
         {
-            match precedent.confirm(run, &full, outcome).await {
-                Ok(()) => {
+            let (mut found, why) = (outcome.clone(), "the confirming run did not start");
+            match precedent.confirm(run, &full, &mut found).await.unwrap_or(Some(why)) {
+                None => {
                     tracing::info!("Confirmed the full run of {since:.0}.");
+                    *outcome = found;
                     return Ok(());
                 }
-                Err(why) => tracing::info!("A full run follows, because {why}."),
+                Some(why) => tracing::info!("A full run follows, because {why}."),
             }
+            breach = found.summary.problem.filter(|problem| problem.reason == Reason::GuardInactive);
             resting_since = Some(now);
         }
         _ => {}
     }
 
     host.remove(&path).await?;
-    let applied = run.apply(&Apply { time_limit: run.time_left()?, ..full }, outcome).await?;
+    let applied = run.apply(&Apply { time_limit: run.time_left()?, ..full.clone() }, outcome).await?;
+    // The full run cannot see a change that the confirming one made in spite of the guard.
+    match full.mode {
+        Mode::Enforce => outcome.summary.touched |= breach.is_some(),
+        Mode::Report => outcome.summary.problem = outcome.summary.problem.take().or(breach),
+    }
     let precedent = if resting_since.is_none() { Precedent::of(run, applied, outcome).await } else { None };
     if resting_since.is_some() || precedent.is_some() {
         let memory = Memory { given, since: resting_since.unwrap_or(now), precedent };
@@ -101,28 +109,23 @@ impl Precedent {
         Some(Self { trace, change_set: summary.change_set, errors, skipped_files })
     }
 
-    /// Adds the result to `outcome`, or leaves that as it is and says why.
-    async fn confirm(self, run: &Run<'_>, full: &Apply, outcome: &mut Outcome) -> Result<(), &'static str> {
+    /// Runs Puppet with fewer facts, and says why what it `found` confirms nothing, if so.
+    async fn confirm(self, run: &Run<'_>, full: &Apply, found: &mut Outcome) -> Result<Option<&'static str>, Problem> {
         let reduction = Some(Reduction { facts: self.trace.read.clone(), skipped_files: self.skipped_files });
         let time_limit = time_limit(run).min(full.time_limit / DEADLINE_PARTS);
-        let (request, mut found) =
-            (Apply { mode: Mode::Report, time_limit, reduction, ..full.clone() }, outcome.clone());
-        let applied = run.apply(&request, &mut found).await.map_err(|_| "the confirming run did not start")?;
-        let trace = applied.trace.as_ref();
-        match &found.summary.problem {
-            // A full run could no longer see the change that this one should not have made.
-            Some(problem) if problem.reason == Reason::GuardInactive && applied.began && full.mode == Mode::Report => {}
-            Some(_) => return Err("the confirming run failed"),
-            None if trace.is_none_or(|it| it.read != self.trace.read || !it.asked.is_subset(&self.trace.asked)) => {
-                return Err("the code looks at other facts");
-            }
-            None if trace.is_none_or(|it| it.catalog != self.trace.catalog) => return Err("the catalog differs"),
-            None if found.summary.change_set != self.change_set => return Err("the node has changed"),
-            None if !errors(&applied).is_subset(&self.errors) => return Err("Puppet logged a new error"),
-            None => {}
-        }
-        *outcome = found;
-        Ok(())
+        let applied = run.apply(&Apply { mode: Mode::Report, time_limit, reduction, ..full.clone() }, found).await?;
+        let trace = applied.trace.clone().unwrap_or_default();
+        let doubts = [
+            (found.summary.problem.is_some(), "the confirming run failed"),
+            (trace.read != self.trace.read, "the code looks at other facts, or at the mode"),
+            (!trace.asked.is_subset(&self.trace.asked), "the code asks Facter for other facts"),
+            (trace.catalog != self.trace.catalog, "the catalog differs"),
+            (found.summary.change_set != self.change_set, "the node has changed"),
+            (!errors(&applied).is_subset(&self.errors), "Puppet logged a new error"),
+        ];
+        // A run that refused to begin has changed nothing.
+        found.summary.problem.take_if(|_| !applied.began);
+        Ok(doubts.into_iter().find_map(|(holds, why)| holds.then_some(why)))
     }
 }
 

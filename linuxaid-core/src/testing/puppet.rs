@@ -37,6 +37,8 @@ pub struct PuppetState {
     pub trace: Option<Trace>,
     /// The errors that it logs in a good run, as facts do.
     pub errors: Vec<LogEntry>,
+    /// The next run corrects the drift, even if it is report-only.
+    pub breaks_the_guard: bool,
     /// Every run so far.
     pub runs: Vec<Apply>,
 }
@@ -65,7 +67,7 @@ impl Puppet for FakePuppet {
                 trace: None,
             });
         }
-        let noop = request.mode == Mode::Report;
+        let noop = !std::mem::take(&mut state.breaks_the_guard) && request.mode == Mode::Report;
         let drift = if noop { state.drift.clone() } else { std::mem::take(&mut state.drift) };
         let changed = !noop && !drift.is_empty();
         let status = if changed { "changed" } else { "unchanged" }.to_owned();

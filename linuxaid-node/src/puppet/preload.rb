@@ -5,6 +5,7 @@ require 'json'
 require 'puppet'
 require 'puppet/pops'
 require 'puppet/pops/lookup/global_data_provider'
+require 'puppet/util/storage'
 
 # What linuxaid-agents adds to Puppet.
 module LinuxaidAgents
@@ -17,6 +18,11 @@ module LinuxaidAgents
     def noop?
       catalog.nil? || catalog.host_config? || super
     end
+  end
+
+  # What Puppet stores tells it which schedules are served and which audited changes are seen, so a report must not.
+  module Forget
+    def store; end
   end
 
   # Checks the guard on the real resources, and marks that the node's catalog is being applied.
@@ -41,6 +47,7 @@ module LinuxaidAgents
   if REPORT_ONLY
     exit!(GUARD_INACTIVE) unless Puppet::Type.method_defined?(:noop?) && Puppet::Resource::Catalog.method_defined?(:apply)
     Puppet::Type.prepend(Guard)
+    Puppet::Util::Storage.singleton_class.prepend(Forget)
   end
   Puppet::Resource::Catalog.prepend(Start)
   Puppet::Pops::Lookup::GlobalDataProvider.prepend(Lookups)

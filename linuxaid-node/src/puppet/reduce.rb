@@ -27,7 +27,10 @@ module LinuxaidAgents
 
   # Ruby merges one hash into another without calling any of its methods, but it does ask each key for its hash.
   class Tripwire < Array
-    def hash = super.tap { TRACE[:read] << ALL }
+    def hash
+      TRACE[:read] << ALL
+      super
+    end
   end
 
   # Puts that key among the facts, and checks that it works.
@@ -44,6 +47,31 @@ module LinuxaidAgents
     end
   end
 
+  # Code of the control repo that asks for the mode may act otherwise in an enforcing run.
+  def self.note_mode_asked_by(place)
+    TRACE[:read] << ALL if place.start_with?(CODE)
+  end
+
+  # For resources.
+  module ModeOfResource
+    %i[noop? noop].each do |name|
+      define_method(name) do
+        LinuxaidAgents.note_mode_asked_by(caller(1, 1).first)
+        super()
+      end
+    end
+  end
+
+  # For `Puppet[:noop]` and `Puppet.settings[:noop]`.
+  module ModeOfRun
+    def [](name)
+      LinuxaidAgents.note_mode_asked_by(caller(1, 1).first) if name.to_s == 'noop'
+      super
+    end
+  end
+
+  Puppet::Type.prepend(ModeOfResource)
+  [Puppet.singleton_class, Puppet::Settings].each { _1.prepend(ModeOfRun) }
   Puppet::FacterImpl.prepend(FewerFacts)
   LegacyFacter::Util::Loader.prepend(FewerFiles)
   Puppet::Parser::Scope.prepend(Trip)

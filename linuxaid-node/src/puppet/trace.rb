@@ -34,13 +34,17 @@ module LinuxaidAgents
       [facts, node.parameters, variables, qualified_variables].each { _1.extend(WatchedHash) unless _1.frozen? }
       super
       TRACE[:read].clear
-      [topscope.include?('-a'), topscope.include?('::-b'), topscope['facts']['-c']]
+      %w[-a ::-b].each { topscope.include?(_1) }
+      topscope['facts'].key?('-c')
       TRACE[:read].replace(Set['-a', '-b', '-c'] <= TRACE[:read] ? [] : [ALL])
     end
 
     def compile(*)
       super.tap do |catalog|
-        TRACE[:catalog] << Digest::SHA256.hexdigest(catalog.resources.map { [_1.ref, _1.to_hash] }.inspect)
+        text = catalog.resources.map { [_1.ref, _1.to_hash] }.inspect
+        # These depend on what earlier runs stored. An object, such as a Deferred, is only known when it is applied.
+        has_memory = catalog.resources.any? { _1[:schedule] || _1[:audit] }
+        TRACE[:catalog] << Digest::SHA256.hexdigest(text) unless has_memory || text.b.match?(/#<[\w:]+:0x\h+/)
       end
     end
   end

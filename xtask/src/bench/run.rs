@@ -104,7 +104,7 @@ struct Bench<'a> {
 impl Bench<'_> {
     fn prepare(&self, case: Case, is_ours: bool, round: usize) -> Result<()> {
         let script = match (case, is_ours) {
-            (Case::First, true) => "userdel --remove alice; rm -rf /opt/obmondo/openvox",
+            (Case::First, true) => "userdel --remove alice; rm -rf /opt/obmondo/openvox /run/linuxaid-agents/*.json",
             (Case::First, false) => "userdel --remove alice; rm -rf /opt/baseline",
             (Case::Daily | Case::ColdCache | Case::Converged, _) => ":",
             (Case::Changed, _) => ": >~alice/.ssh/authorized_keys",

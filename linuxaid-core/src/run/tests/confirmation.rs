@@ -90,6 +90,18 @@ fn any_difference_hands_over() {
 }
 
 #[test]
+fn a_change_that_a_confirming_run_made_is_not_lost() {
+    for (mode, reason, touched) in [(Mode::Report, Some(Reason::GuardInactive), false), (Mode::Enforce, None, true)] {
+        let bench = Bench::routine(mode);
+        bench.slot();
+        bench.drift("Wilful[one]");
+        bench.puppet.state().breaks_the_guard = true;
+        let (runs, Outcome { summary, .. }) = bench.slot();
+        assert_eq!((runs.as_str(), summary.problem.map(|it| it.reason), summary.touched), ("cF", reason, touched));
+    }
+}
+
+#[test]
 fn only_a_slot_with_the_same_inputs_confirms() {
     let cases: [Edit; 7] = [
         |bench| bench.task.briefing.confirm_within_seconds = 0,

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use linuxaid_core::status::State;
-use serde_json::{Map, json};
+use serde_json::{Value, json};
 
 use crate::cluster::control_repo::BRANCH;
 use crate::cluster::{NODES, WORKER};
@@ -11,6 +11,7 @@ use crate::e2e::{Release, Scenario, Test, expect_all, only_on};
 pub const SCENARIOS: &[Scenario] = &[
     Scenario::new("confirmation::sees_every_fact_that_is_named", sees_every_fact_that_is_named),
     Scenario::new("confirmation::is_not_fooled_by_a_use_of_all_facts", is_not_fooled_by_a_use_of_all_facts),
+    Scenario::new("confirmation::hides_nothing_that_only_enforcing_shows", hides_nothing_that_only_enforcing_shows),
 ];
 
 /// Each fact, and Puppet code that is true when it exists.
@@ -43,6 +44,20 @@ const UNNAMED: [&str; 6] = [
     r#"trap::ruby("Facter.to_hash['hidden']")"#,
 ];
 
+/// Resources that make `/srv/found` after the flip, unless a report-only run hides that or uses it up.
+const HIDDEN_FROM_REPORTS: [&str; 3] = [
+    "file { '/srv/watched': audit => content } ~> exec { '/bin/cp /srv/flip /srv/found': refreshonly => true }",
+    "exec { '/bin/cp /srv/flip /srv/found': onlyif => '/bin/test -e /srv/flip', schedule => 'often' }
+     schedule { 'often': period => hourly, repeat => 300, periodmatch => distance }",
+    "moody { 'one': state => good }",
+];
+const MOODY: &str = "Puppet::Type.newtype(:moody) do
+  newparam(:name)
+  newproperty(:state) do
+    def retrieve = !File.exist?('/srv/flip') || File.exist?('/srv/found') || resource.noop? ? 'good' : 'bad'
+    def sync = File.write('/srv/found', '')
+  end
+end";
 const RUBY: &str = "Puppet::Functions.create_function(:'trap::ruby') { def ruby(code) = instance_eval(code) }";
 const FLIP: &str = "echo external=yes >/opt/obmondo/openvox/state/puppet/facts.d/external.txt; touch /srv/flip";
 
@@ -81,16 +96,12 @@ fn sees_every_fact_that_is_named(test: &Test) -> Result<()> {
 
 fn is_not_fooled_by_a_use_of_all_facts(test: &Test) -> Result<()> {
     write_fact(test, "hidden", "'yes' if File.exist?('/srv/flip')")?;
-    let arms = UNNAMED.iter().enumerate().map(|(number, code)| format!("{number} => {code},\n"));
-    let site = format!("$found = lookup('trap::number') ? {{\n{}}}\n", String::from_iter(arms))
-        + "if $found { file { '/srv/found': ensure => file } }";
-    let mut release = install(test, &site, json!({ "nodeSelector": "none" }))?;
+    let arms = UNNAMED.map(|code| format!("if {code} {{ file {{ '/srv/found': ensure => file }} }}"));
+    let mut release = install(test, &by_number(&arms), json!({ "nodeSelector": "none" }))?;
     for first in (0..UNNAMED.len()).step_by(NODES.len()) {
         test.note(&UNNAMED[first..][..NODES.len()].join("; "));
         NODES.iter().try_for_each(|node| test.run_on(node, "rm -f /srv/flip").map(drop))?;
-        let entry = |(node, number): (&&str, usize)| (node.to_string(), json!({ "hiera": { "trap::number": number } }));
-        release
-            .upgrade(json!({ "nodeSelector": "", "nodes": Map::from_iter(NODES.iter().zip(first..).map(entry)) }))?;
+        release.upgrade(json!({ "nodeSelector": "", "nodes": numbers(first) }))?;
         expect_all(&release.ready()?, &NODES, State::InSync)?;
         NODES.iter().try_for_each(|node| test.run_on(node, FLIP).map(drop))?;
         for node in NODES {
@@ -100,12 +111,37 @@ fn is_not_fooled_by_a_use_of_all_facts(test: &Test) -> Result<()> {
     Ok(())
 }
 
+fn hides_nothing_that_only_enforcing_shows(test: &Test) -> Result<()> {
+    test.repo.write("modules/trap/lib/puppet/type/moody.rb", MOODY)?;
+    NODES.iter().try_for_each(|node| test.run_on(node, "echo old >/srv/watched").map(drop))?;
+    let values = json!({ "enforce": true, "nodes": numbers(0), "rollout": { "maxConcurrent": 3 } });
+    let release = install(test, &by_number(&HIDDEN_FROM_REPORTS), values)?;
+    expect_all(&release.ready()?, &NODES, State::InSync)?;
+    NODES.iter().try_for_each(|node| test.run_on(node, "touch /srv/flip; echo new >/srv/watched").map(drop))?;
+    release.kubectl(&["linuxaid", "run", "--report-only", NODES[0]])?;
+    for node in NODES {
+        test.eventually(&format!("{node} to be enforced"), || test.run_on(node, "test -e /srv/found"))?;
+    }
+    Ok(())
+}
+
+/// A manifest that does the one of `arms` that the node's number says.
+fn by_number(arms: &[impl std::fmt::Display]) -> String {
+    let arms = arms.iter().enumerate().map(|(number, code)| format!("{number}: {{ {code} }}\n"));
+    format!("case lookup('trap::number') {{\n{}}}", String::from_iter(arms))
+}
+
+/// The value `nodes` that numbers them from `first` on.
+fn numbers(first: usize) -> Value {
+    NODES.iter().zip(first..).map(|(node, number)| (*node, json!({ "hiera": { "trap::number": number } }))).collect()
+}
+
 fn write_fact(test: &Test, name: &str, code: &str) -> Result<()> {
     let text = format!("Facter.add(:{name}) do\n  setcode {{ {code} }}\nend\n");
     test.repo.write(&format!("modules/trap/lib/facter/fact_{name}.rb"), &text)
 }
 
-fn install<'a>(test: &'a Test, site: &str, mut values: serde_json::Value) -> Result<Release<'a>> {
+fn install<'a>(test: &'a Test, site: &str, mut values: Value) -> Result<Release<'a>> {
     test.repo.commit(&[("manifests/site.pp", site), ("modules/trap/lib/puppet/functions/trap/ruby.rb", RUBY)])?;
     (values["interval"], values["controlRepo"]) = ("8s".into(), json!({ "ref": BRANCH }));
     values["hiera"] = json!({ "trap::text": "%{facts.interpolated}" });
