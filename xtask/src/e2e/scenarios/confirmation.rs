@@ -117,6 +117,9 @@ fn hides_nothing_that_only_enforcing_shows(test: &Test) -> Result<()> {
     let values = json!({ "enforce": true, "nodes": numbers(0), "rollout": { "maxConcurrent": 3 } });
     let release = install(test, &by_number(&HIDDEN_FROM_REPORTS), values)?;
     expect_all(&release.ready()?, &NODES, State::InSync)?;
+    for node in &NODES[..2] {
+        test.run_on(node, "test ! -e /run/linuxaid-agents/last-full-run.json").context("it would be confirmed")?;
+    }
     NODES.iter().try_for_each(|node| test.run_on(node, "touch /srv/flip; echo new >/srv/watched").map(drop))?;
     release.kubectl(&["linuxaid", "run", "--report-only", NODES[0]])?;
     for node in NODES {
