@@ -49,7 +49,7 @@ module LinuxaidAgents
     end
   end
 
-  # An ERB template gets every variable, but can only tell of those that its text names.
+  # An ERB template gets every variable, but can only tell of those that its code names.
   module Scope
     def to_hash(*)
       TRACE[:read] << ALL unless caller(1, 1).first.match?(%r{/puppet/parser/(scope|templatewrapper)\.rb:})
@@ -60,8 +60,9 @@ module LinuxaidAgents
   # See Scope.
   module Template
     def initialize(text, *, **)
-      TRACE[:read].merge(text.b.scan(/@(\w+)/).flatten)
-      TRACE[:read] << ALL if text.b.match?(/\b(instance_var|binding\b|\w*eval\b|\w*send\b|self\b)/)
+      code = text.b.scan(/<%.*?(?<!%)%>/m).join
+      TRACE[:read].merge(code.scan(/@(\w+)/).flatten)
+      TRACE[:read] << ALL if code.match?(/\b(instance_var|binding\b|\w*eval\b|\w*send\b|self\b)/)
       super
     end
   end

@@ -25,7 +25,7 @@ const NAMED: [(&str, &str); 16] = [
     ("qualified", "getvar('::qualified')"),
     ("tested", "defined('$tested')"),
     ("interpolated", "lookup('trap::text') != ''"),
-    ("in_erb", "inline_template('<%= @in_erb %>') != ''"),
+    ("in_erb", "inline_template('self-signed<%= @in_erb %>') != 'self-signed'"),
     ("in_epp", "inline_epp('<%= $facts[in_epp] %>') != ''"),
     ("asked", r#"trap::ruby("Facter.value(:asked)")"#),
     ("parameter", r#"trap::ruby("closure_scope.compiler.node.parameters['parameter']")"#),
