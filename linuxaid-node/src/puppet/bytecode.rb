@@ -28,5 +28,5 @@ module LinuxaidAgents
     end
   end
 
-  RubyVM::InstructionSequence.extend(Bytecode)
+  RubyVM::InstructionSequence.singleton_class.prepend(Bytecode)
 end

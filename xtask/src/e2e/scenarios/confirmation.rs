@@ -72,13 +72,14 @@ fn sees_every_fact_that_is_named(test: &Test) -> Result<()> {
     let site = NAMED.map(|(name, code)| format!("if {code} {{ file {{ '/srv/{name}': ensure => file }} }}\n"));
     let release = install(test, &site.concat(), json!({ "enforce": true, "nodeSelector": only_on(&[WORKER]) }))?;
 
-    test.note("a confirming run leaves out the fact that nothing reads");
+    test.note("a confirming run leaves out the fact that nothing reads, and compiles Puppet only once");
     log_with(test, &release, "Confirmed the full run")?;
-    let resolved = test.run_on(WORKER, "cat /srv/unread")?;
+    let look = "cat /srv/unread; stat --format=%y /opt/obmondo/openvox/state/bytecode/*%puppet.rb";
+    let before = test.run_on(WORKER, look)?;
     release
         .next_result(WORKER, &release.next_result(WORKER, &release.report(WORKER)?)?)?
         .expect(State::InSync, None)?;
-    assert_eq!(test.run_on(WORKER, "cat /srv/unread")?, resolved);
+    assert_eq!(test.run_on(WORKER, look)?, before);
 
     test.note("it sees each of the others change, and a full run makes the changes");
     // The lock keeps the flip out of the middle of a run.
