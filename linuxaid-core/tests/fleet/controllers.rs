@@ -64,6 +64,12 @@ impl Run {
         state.get(Kind::Job, &self.job.name).is_some_and(|job| job.uid == self.uid)
     }
 
+    /// Whether its Job exists and has not ended.
+    pub fn is_active(&self, state: &ClusterState) -> bool {
+        let body = state.get(Kind::Job, &self.job.name).filter(|job| job.uid == self.uid).map(|job| &job.body);
+        matches!(body, Some(Body::Job(job)) if job.phase == JobPhase::Active)
+    }
+
     fn deadline(&self) -> Timestamp {
         self.job.assignment.started_at + SignedDuration::from_secs(self.job.deadline_seconds as i64)
     }
@@ -122,7 +128,7 @@ impl World {
         let is_up = host.as_ref().is_some_and(|host| host.is_up);
         let is_active = matches!(run.stage, Stage::Queued | Stage::Waiting(_) | Stage::Running(_));
         if !run.exists(&state) || (is_active && now >= run.deadline()) {
-            if run.exists(&state) && state.all(Kind::Job).any(|it| it.uid == run.uid && is_active_job(&it.body)) {
+            if run.is_active(&state) {
                 run.set_phase(&mut state, JobPhase::DeadlineExceeded);
             }
             // Only kubelet ends a pod, while its node exists.
@@ -182,8 +188,4 @@ impl World {
         }
         Some(next)
     }
-}
-
-pub fn is_active_job(body: &Body) -> bool {
-    matches!(body, Body::Job(job) if job.phase == JobPhase::Active)
 }

@@ -13,7 +13,7 @@ use linuxaid_core::{
 };
 
 use crate::{
-    controllers::{Run, Stage, is_active_job},
+    controllers::{Run, Stage},
     world::World,
 };
 
@@ -45,9 +45,7 @@ impl Invariants {
         let mut active = BTreeMap::<_, usize>::new();
         let mut busy = BTreeSet::new();
         for run in open().filter(|run| is_on_its_node(world, run)) {
-            let state = world.cluster.state();
-            let is_active =
-                run.exists(&state) && state.get(Kind::Job, &run.job.name).is_some_and(|job| is_active_job(&job.body));
+            let is_active = run.is_active(&world.cluster.state());
             *active.entry(&run.job.briefing.pool).or_default() +=
                 usize::from(is_active && !self.moved.contains(run.node()));
             if matches!(run.stage, Stage::Running(_)) && world.hosts[run.node()].is_up {
@@ -86,7 +84,7 @@ impl Invariants {
             other.enforces()
                 && other.job.assignment.revision == run.job.assignment.revision
                 && other.node() != run.node()
-                && (other.outcome.is_some() || other.exists(&state))
+                && (other.outcome.is_some() || other.is_active(&state))
                 && !self.disturbed.contains(other.node())
         });
         assert!(other.is_none(), "a failing revision reached {} after {}", run.node(), other.unwrap().node());

@@ -90,6 +90,19 @@ fn large_fleets_keep_every_rule_and_converge() {
     simulate((histories() / 10_000).max(1), history(Just(2_000), 200..=500_usize, 6));
 }
 
+#[test]
+fn a_canary_whose_job_ended_without_a_pod_makes_way_for_another() {
+    let events = vec![
+        (Event::Trouble(Some(Trouble::SlowController)), 0),
+        (Event::Edit(Some("fail")), 0),
+        (Event::Lag(vec![Kind::Report]), 1),
+        (Event::ApiErrors(vec![Fate::Succeeds, Fate::Succeeds, Fate::LosesItsAnswer]), 900),
+        (Event::Crash(0), 0),
+    ];
+    let history = History { nodes: 2, limit: 1, is_manual: false, has_windows: false, starts_converged: false, events };
+    Simulation::new(&history).run(history);
+}
+
 fn histories() -> u32 {
     std::env::var("LINUXAID_HISTORIES").map_or(150, |count| count.parse().expect("LINUXAID_HISTORIES is a number"))
 }

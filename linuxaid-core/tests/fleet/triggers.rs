@@ -7,10 +7,7 @@ use linuxaid_core::{
 };
 use serde_json::json;
 
-use crate::{
-    controllers::{Trouble, is_active_job},
-    world::World,
-};
+use crate::{controllers::Trouble, world::World};
 
 fn reported(nodes: usize, values: serde_json::Value) -> World {
     let mut world = World::new(nodes, values);
@@ -182,7 +179,7 @@ fn a_request_is_served_once_as_it_was_asked() {
 fn the_limit_holds_through_a_crash_and_a_lagging_cache() {
     let mut world = World::new(0, json!({ "rollout": { "maxConcurrent": 2 } }));
     world.check = Box::new(|world, _| {
-        assert!(world.cluster.state().all(Kind::Job).filter(|job| is_active_job(&job.body)).count() <= 2)
+        assert!(world.runs.iter().filter(|run| run.is_active(&world.cluster.state())).count() <= 2)
     });
     world.wait(1);
     world.cluster.state().lagging = [Kind::Job, Kind::Pod, Kind::Report].into();
