@@ -13,6 +13,7 @@ mod record;
 mod refs;
 mod results;
 mod survey;
+mod table;
 mod targets;
 mod vault;
 mod writes;
@@ -138,6 +139,7 @@ impl Operator {
     /// A write that fails is logged and tried again in a later pass, so that one node holds up no other.
     pub async fn reconcile(&mut self, now: Timestamp) -> Result<Pass, ReconcileError> {
         let listed = self.cache.refresh(&*self.cluster).await?;
+        survey::narrow(&mut self.cache);
         let configuration = self.configuration.take();
         let configuration = Configuration::read(configuration, &mut self.vault, &mut self.cache).await?;
         let result = self.pass(&configuration, listed.contains(&Kind::Pod), now).await;

@@ -1,6 +1,6 @@
 //! Plans every pool, and turns the plans into the writes of one pass.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, iter::from_fn};
 
 use jiff::Timestamp;
 
@@ -29,6 +29,8 @@ pub(super) struct Agenda {
     /// Most urgent first.
     pub launches: Vec<Launch>,
     pub reports: Vec<ReportWrite>,
+    /// The reports of nodes that are gone or not managed.
+    pub strays: Vec<String>,
     pub wake_at: Timestamp,
 }
 
@@ -41,10 +43,10 @@ impl Operator {
             fresh.insert(node, status);
         }
         let no_report = NodeStatus::default();
-        let mut members = self.members(settings, &survey, &fresh, &no_report);
+        let (mut members, strays) = self.members(settings, &survey, &fresh, &no_report);
         let room = jobs::room(&survey);
         let (results, pools, withdrawals, launches, reports) = Default::default();
-        let mut agenda = Agenda { results, pools, withdrawals, launches, reports, wake_at: Timestamp::MAX };
+        let mut agenda = Agenda { results, pools, withdrawals, launches, reports, strays, wake_at: Timestamp::MAX };
 
         for pool in &settings.pools {
             let Some(stored) = self.cache.pools.get(&pool.name) else { continue };
@@ -99,22 +101,22 @@ impl Operator {
         agenda
     }
 
-    /// The managed nodes, by pool.
+    /// The managed nodes by pool, and the names of the reports that are about none of them.
     fn members<'a>(
         &'a self,
         settings: &'a Settings,
         survey: &Survey<'a>,
         fresh: &'a BTreeMap<String, NodeStatus>,
         no_report: &'a NodeStatus,
-    ) -> BTreeMap<&'a str, Vec<Member<'a>>> {
-        let mut members = BTreeMap::<_, Vec<_>>::new();
+    ) -> (BTreeMap<&'a str, Vec<Member<'a>>>, Vec<String>) {
+        let (mut members, mut strays) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         // Both tables are in the order of their names, and walking them together saves a third of a pass.
         let mut reports = self.cache.reports.iter().peekable();
         for (name, stored) in self.cache.nodes.iter() {
-            while reports.next_if(|(other, _)| *other < name).is_some() {}
-            let report = reports.next_if(|(other, _)| *other == name).and_then(|(_, report)| report.about(stored));
             let (node, identity) = &stored.body;
             let Some(pool) = settings.pools_of(&node.labels).next() else { continue };
+            strays.extend(from_fn(|| reports.next_if(|(other, _)| *other < name)));
+            let report = reports.next_if(|(other, _)| *other == name).and_then(|(_, report)| report.about(stored));
             let report = fresh.get(name).or(report).unwrap_or(no_report);
             let unsaved = self.unsaved.get(name).filter(|run| Some(run.assignment.id) != report.last_saved);
             let activity =
@@ -123,7 +125,7 @@ impl Operator {
             let member = Member { name, node, identity: *identity, report, is_being_saved, activity };
             members.entry(pool.name.as_str()).or_default().push(member);
         }
-        members
+        (members, strays.into_iter().chain(reports).map(|(name, _)| name.to_owned()).collect())
     }
 
     fn report_write(

@@ -1,9 +1,10 @@
 //! The operator's copy of the cluster. It is never behind the operator's own writes, however far the watches lag.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use super::table::{AnyTable, Stored, Table};
 use crate::{
-    observed::{Body, Change, Job, JobWarning, Kind, Node, Object, Pod, Pool, Secret, Version},
+    observed::{Body, Change, Job, JobWarning, Kind, Node, Object, Pod, Pool, Secret},
     planner::Identity,
     ports::cluster::{Cluster, ClusterError},
     settings::{PoolSettings, Settings},
@@ -25,25 +26,6 @@ pub(super) struct Cache {
     listed: BTreeSet<Kind>,
 }
 
-pub(super) struct Table<T> {
-    objects: BTreeMap<String, Stored<T>>,
-    /// What we deleted, until the watch says so too.
-    deleted: BTreeMap<String, Stored<()>>,
-}
-
-pub(super) struct Stored<T> {
-    pub uid: String,
-    pub version: Version,
-    pub body: T,
-}
-
-/// What all tables can do, whatever they hold.
-trait AnyTable {
-    fn clear(&mut self);
-    fn forget(&mut self, name: &str);
-    fn remove(&mut self, name: &str, version: Version) -> bool;
-}
-
 impl Cache {
     /// Catches up with the cluster, and says which kinds it listed.
     pub async fn refresh(&mut self, cluster: &dyn Cluster) -> Result<Vec<Kind>, ClusterError> {
@@ -51,6 +33,7 @@ impl Cache {
         let lost: Vec<_> = Kind::ALL.into_iter().filter(|kind| !self.listed.contains(kind)).collect();
         for kind in &lost {
             self.table(*kind).clear();
+            self.drop_shortlists(*kind);
             for object in cluster.list(*kind).await? {
                 self.put(object);
             }
@@ -64,11 +47,15 @@ impl Cache {
         let mut is_news = false;
         for change in changes {
             is_news |= match change {
-                Change::Put(object) => self.put(object),
+                Change::Put(object) => self.put_watched(object),
                 Change::Deleted { kind, name, version } => {
                     let job = self.jobs.get(&name).filter(|job| kind == Kind::Job && job.version <= version);
                     self.vanished.extend(job.map(|job| (*job.body).clone()));
-                    self.table(kind).remove(&name, version)
+                    let was_known = self.table(kind).remove(&name, version);
+                    if was_known && kind == Kind::Report {
+                        self.drop_shortlists(kind);
+                    }
+                    was_known
                 }
                 Change::Lost(kind) => self.listed.remove(&kind),
             };
@@ -98,6 +85,9 @@ impl Cache {
     /// Notes that we deleted an object.
     pub fn forget(&mut self, kind: Kind, name: &str) {
         self.table(kind).forget(name);
+        if kind == Kind::Report {
+            self.drop_shortlists(kind);
+        }
     }
 
     /// Has a kind listed again before the next pass, as after a write that may or may not have happened.
@@ -120,6 +110,25 @@ impl Cache {
         self.listed.len() == Kind::ALL.len()
     }
 
+    fn put_watched(&mut self, object: Object) -> bool {
+        let kind = object.body.kind();
+        let is_open_job = kind == Kind::Job
+            && self.jobs.shortlist.as_ref().is_some_and(|names| names.contains(&object.name))
+            && self.jobs.get(&object.name).is_some_and(|job| job.uid == object.uid);
+        let is_news = self.put(object);
+        if is_news && !is_open_job {
+            self.drop_shortlists(kind);
+        }
+        is_news
+    }
+
+    /// A surprise about a report or a Job can reopen a Job that was settled, and with it pods that have ended.
+    fn drop_shortlists(&mut self, surprise: Kind) {
+        if matches!(surprise, Kind::Report | Kind::Job) {
+            (self.jobs.shortlist, self.pods.shortlist) = (None, None);
+        }
+    }
+
     fn table(&mut self, kind: Kind) -> &mut dyn AnyTable {
         match kind {
             Kind::Settings => &mut self.settings,
@@ -138,58 +147,5 @@ impl Stored<Box<NodeStatus>> {
     /// The report, if it is about this very node.
     pub fn about<T>(&self, node: &Stored<T>) -> Option<&NodeStatus> {
         Some(&*self.body).filter(|report| report.node_uid == node.uid)
-    }
-}
-
-impl<T: PartialEq> Table<T> {
-    pub fn get(&self, name: &str) -> Option<&Stored<T>> {
-        self.objects.get(name)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Stored<T>)> {
-        self.objects.iter().map(|(name, stored)| (name.as_str(), stored))
-    }
-
-    /// Notes a write that does not return the object.
-    pub fn amend(&mut self, name: &str, change: impl FnOnce(&mut T)) {
-        if let Some(stored) = self.objects.get_mut(name) {
-            change(&mut stored.body);
-        }
-    }
-
-    fn put(&mut self, name: String, new: Stored<T>) -> bool {
-        let is_deleted = self.deleted.get(&name).is_some_and(|gone| gone.uid == new.uid || gone.version >= new.version);
-        let old = self.objects.get(&name);
-        if is_deleted || old.is_some_and(|old| old.version > new.version) {
-            return false;
-        }
-        let is_news = old.is_none_or(|old| old.uid != new.uid || old.body != new.body);
-        self.objects.insert(name, new);
-        is_news
-    }
-}
-
-impl<T> AnyTable for Table<T> {
-    fn clear(&mut self) {
-        *self = Self::default();
-    }
-
-    fn forget(&mut self, name: &str) {
-        if let Some((name, Stored { uid, version, .. })) = self.objects.remove_entry(name) {
-            self.deleted.insert(name, Stored { uid, version, body: () });
-        }
-    }
-
-    fn remove(&mut self, name: &str, version: Version) -> bool {
-        if self.deleted.get(name).is_some_and(|gone| gone.version <= version) {
-            self.deleted.remove(name);
-        }
-        self.objects.get(name).is_some_and(|old| old.version <= version) && self.objects.remove(name).is_some()
-    }
-}
-
-impl<T> Default for Table<T> {
-    fn default() -> Self {
-        Self { objects: BTreeMap::new(), deleted: BTreeMap::new() }
     }
 }

@@ -29,8 +29,8 @@ enum Chore {
 
 impl Operator {
     /// Says whether there was anything to do.
-    pub(super) async fn clean_up(&mut self, configuration: &Configuration, now: Timestamp) -> bool {
-        let chores = self.chores(configuration, now);
+    pub(super) async fn clean_up(&mut self, configuration: &Configuration, strays: &[String], now: Timestamp) -> bool {
+        let chores = self.chores(configuration, strays, now);
         let calls: Vec<_> = chores.iter().map(|(name, chore)| chore.run(&*self.cluster, name)).collect();
         let answers: Vec<_> = stream::iter(calls).buffered(CALLS_AT_ONCE).collect().await;
         for ((name, chore), answer) in chores.iter().zip(answers) {
@@ -53,7 +53,7 @@ impl Operator {
         !chores.is_empty()
     }
 
-    fn chores(&self, configuration: &Configuration, now: Timestamp) -> Vec<(String, Chore)> {
+    fn chores(&self, configuration: &Configuration, strays: &[String], now: Timestamp) -> Vec<(String, Chore)> {
         let (cache, settings) = (&self.cache, &configuration.settings);
         let survey = Survey::new(cache);
         let is_managed = |node: &str| cache.pool_of(node, settings).is_some();
@@ -67,8 +67,7 @@ impl Operator {
             let expiry = || (name, Chore::ExpireJob { uid: job.uid.clone(), seconds: settings.job.ttl_seconds });
             (is_saved && !job.body.expires).then(expiry)
         });
-        let reports =
-            cache.reports.iter().filter(|(name, _)| !is_managed(name)).map(|(name, _)| (name, Chore::DeleteReport));
+        let reports = strays.iter().map(|name| (name.as_str(), Chore::DeleteReport));
         let pools = cache.pools.iter().filter(|(name, _)| !settings.pools.iter().any(|pool| pool.name == *name));
         let needed = self.needed_secrets(configuration, &survey);
         let secrets = cache

@@ -4,12 +4,8 @@ use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    CALLS_AT_ONCE, Operator, audit,
-    cache::{Cache, Stored},
-    configuration::Configuration,
-    jobs::DEADLINE_MARGIN_SECONDS,
-    record::Report,
-    survey::Survey,
+    CALLS_AT_ONCE, Operator, audit, cache::Cache, configuration::Configuration, jobs::DEADLINE_MARGIN_SECONDS,
+    record::Report, survey::Survey, table::Stored,
 };
 use crate::{
     assignment::{Assignment, Mode},

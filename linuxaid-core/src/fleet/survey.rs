@@ -1,8 +1,8 @@
 //! Joins each node with its report, its Job and its pods.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::cache::{Cache, Stored};
+use super::{cache::Cache, table::Stored};
 use crate::{
     assignment::Assignment,
     observed::{Container, Job, JobPhase, Pod},
@@ -13,30 +13,31 @@ use crate::{
 pub(super) struct Survey<'a> {
     cache: &'a Cache,
     /// All Jobs but those that only wait for their time to live. In a quiet fleet that leaves few.
-    pub open_jobs: Vec<(&'a str, &'a Stored<Box<Job>>)>,
+    pub open_jobs: Named<'a, Box<Job>>,
     jobs: HashMap<&'a str, Vec<&'a Stored<Box<Job>>>>,
     pods: HashMap<&'a str, Vec<&'a Pod>>,
 }
 
+type Named<'a, T> = Vec<(&'a str, &'a Stored<T>)>;
+
+/// Leaves only the open Jobs and pods on the cache's shortlists, so that a survey costs nothing for a node at rest.
+pub(super) fn narrow(cache: &mut Cache) {
+    fn names<T>(objects: Named<T>) -> Option<BTreeSet<String>> {
+        Some(objects.into_iter().map(|(name, _)| name.to_owned()).collect())
+    }
+    let (jobs, pods) = open(cache);
+    (cache.jobs.shortlist, cache.pods.shortlist) = (names(jobs), names(pods));
+}
+
 impl<'a> Survey<'a> {
     pub fn new(cache: &'a Cache) -> Self {
-        let is_settled = |job: &Job| {
-            let last_saved = || cache.reports.get(&job.node)?.body.last_saved;
-            job.expires
-                && job.phase != JobPhase::Active
-                && job.assignment.as_ref().is_some_and(|it| Some(it.id) == last_saved())
-        };
-        let open_jobs = cache.jobs.iter().filter(|(_, job)| !is_settled(&job.body)).collect();
+        let (open_jobs, open_pods) = open(cache);
         let mut survey = Self { cache, open_jobs, jobs: HashMap::new(), pods: HashMap::new() };
-        let mut open = HashSet::new();
         for (_, job) in &survey.open_jobs {
             survey.jobs.entry(&job.body.node).or_default().push(job);
-            open.insert(&job.uid);
         }
-        for (_, Stored { body: pod, .. }) in cache.pods.iter() {
-            if is_unfinished(&pod.agent) || open.contains(&pod.job_uid) {
-                survey.pods.entry(&pod.node).or_default().push(pod);
-            }
+        for (_, Stored { body: pod, .. }) in open_pods {
+            survey.pods.entry(&pod.node).or_default().push(pod);
         }
         survey
     }
@@ -88,6 +89,23 @@ impl<'a> Survey<'a> {
         }
         if is_occupied { Activity::Occupied } else { Activity::Idle }
     }
+}
+
+/// The Jobs that are not settled, and the pods that are theirs or unfinished.
+fn open(cache: &Cache) -> (Named<'_, Box<Job>>, Named<'_, Pod>) {
+    let is_open = |job: &Job| {
+        let last_saved = || cache.reports.get(&job.node)?.body.last_saved;
+        let is_saved = || job.assignment.as_ref().is_some_and(|it| Some(it.id) == last_saved());
+        !job.expires || job.phase == JobPhase::Active || !is_saved()
+    };
+    let (mut jobs, mut pods) = (cache.jobs.shortlisted(), cache.pods.shortlisted());
+    jobs.retain(|(_, job)| is_open(&job.body));
+    let uids: HashSet<_> = jobs.iter().map(|(_, job)| &job.uid).collect();
+    let matters = |pod: &Pod| is_unfinished(&pod.agent) || uids.contains(&pod.job_uid);
+    pods.retain(|(_, pod)| matters(&pod.body));
+    debug_assert_eq!(jobs.len(), cache.jobs.iter().filter(|(_, job)| is_open(&job.body)).count());
+    debug_assert_eq!(pods.len(), cache.pods.iter().filter(|(_, pod)| matters(&pod.body)).count());
+    (jobs, pods)
 }
 
 fn is_unfinished(agent: &Container) -> bool {

@@ -67,7 +67,7 @@ impl Operator {
         are_pods_fresh: bool,
         now: Timestamp,
     ) -> Pass {
-        let Agenda { results, pools, withdrawals, mut launches, reports, wake_at } = agenda;
+        let Agenda { results, pools, withdrawals, mut launches, reports, strays, wake_at } = agenda;
         let mut pass = Pass { wake_at, finished: Vec::new(), git_errors: 0, failed_calls: 0 };
         let mut has_acted = !(results.is_empty() && withdrawals.is_empty() && reports.is_empty());
 
@@ -98,7 +98,7 @@ impl Operator {
         has_acted |= !launches.is_empty();
         self.launch(configuration, launches, now).await;
         self.write_reports(reports, now).await;
-        has_acted |= self.clean_up(configuration, now).await;
+        has_acted |= self.clean_up(configuration, &strays, now).await;
         if has_acted || !self.cache.is_whole() {
             pass.wake_at = now;
         }
