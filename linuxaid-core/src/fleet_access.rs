@@ -92,7 +92,7 @@ impl FleetAccess {
 
     /// Groups the inventories of the overview's nodes.
     pub fn new(overview: &Overview, reports: &Reports, query: &Query) -> Self {
-        let mut logins = BTreeMap::<_, BTreeSet<String>>::new();
+        let mut logins = BTreeMap::<_, Vec<String>>::new();
         let mut unknowns = BTreeMap::<_, BTreeSet<String>>::new();
         let mut gaps = BTreeMap::<_, BTreeSet<String>>::new();
         for (hash, members) in group_by(&overview.nodes, |node| Some(node.access)) {
@@ -117,7 +117,7 @@ impl FleetAccess {
             management,
             sudo,
             key: key.cloned(),
-            nodes,
+            nodes: nodes.into_iter().collect(),
         });
         Self { doubts: overview.doubts.clone(), nodes: overview.nodes.len(), logins: logins.collect(), unknowns, gaps }
     }

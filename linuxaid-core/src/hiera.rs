@@ -98,10 +98,12 @@ fn merge(lower: &mut Value, higher: &Value) {
             let joined = lower.iter().chain(higher).filter(|item| seen.insert(*item)).cloned().collect();
             *lower = joined;
         }
-        (lower, Value::Object(_)) => {
-            *lower = Map::new().into();
-            merge(lower, higher);
-        }
-        (lower, _) => *lower = higher.clone(),
+        (lower, _) => *lower = without_removals(higher),
     }
+}
+
+/// What merging a value into nothing leaves of it.
+fn without_removals(value: &Value) -> Value {
+    let Value::Object(map) = value else { return value.clone() };
+    map.iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key, without_removals(value))).collect()
 }
