@@ -141,7 +141,7 @@ impl Settings {
         let repo_url = url::control_repo(&values.control_repo, invalid, &mut warnings);
         let puppet_settings = puppet::settings(&values.puppet, invalid);
         let enc = puppet::classifier(&values.puppet, invalid);
-        let overlay = overlay::read(&values, invalid);
+        let overlay = overlay::read(&values, invalid, &mut warnings);
         let pod = Arc::new(pod::read(&values, invalid));
         let job = JobSettings {
             ttl_seconds: values.agent_job.ttl_seconds_after_finished,

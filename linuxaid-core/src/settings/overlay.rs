@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use super::{check_name, url};
 use crate::{
     inputs::{Network, OpenVox, Overlay, SecretNames},
-    invalid::Invalid,
+    invalid::{Invalid, Remark},
     names::Fingerprint,
     ssh_key,
     values::form::{self, Values},
 };
 
-pub(super) fn read(values: &Values, invalid: &mut Invalid) -> Overlay {
+pub(super) fn read(values: &Values, invalid: &mut Invalid, warnings: &mut Vec<Remark>) -> Overlay {
     let repo = &values.control_repo;
     Overlay {
         secrets: SecretNames {
@@ -25,7 +25,7 @@ pub(super) fn read(values: &Values, invalid: &mut Invalid) -> Overlay {
         },
         known_hosts: known_hosts(&repo.known_hosts, invalid),
         allowed_signers: allowed_signers(&repo.allowed_signers, invalid),
-        openvox: openvox(&values.openvox, invalid),
+        openvox: openvox(&values.openvox, invalid, warnings),
         network: network(values, invalid),
         show_diff: values.puppet.show_diff,
         revoked_keys: revoked_keys(&values.revoked_keys, invalid),
@@ -68,7 +68,7 @@ fn allowed_signers(keys: &[String], invalid: &mut Invalid) -> Vec<String> {
     keys.iter().map(|key| key.trim().to_owned()).collect()
 }
 
-fn openvox(openvox: &form::OpenVox, invalid: &mut Invalid) -> OpenVox {
+fn openvox(openvox: &form::OpenVox, invalid: &mut Invalid, warnings: &mut Vec<Remark>) -> OpenVox {
     let version = non_empty(&openvox.version);
     if version.as_ref().is_some_and(|version| {
         !version.starts_with(|c: char| c.is_ascii_digit())
@@ -82,6 +82,11 @@ fn openvox(openvox: &form::OpenVox, invalid: &mut Invalid) -> OpenVox {
         armoured("openvox.signingKey", &openvox.signing_key, "PGP PUBLIC KEY BLOCK", invalid)
     };
     let repository = url::web("openvox.repository", &openvox.repository, invalid);
+    // Nodes that have an agent never ask for the key.
+    if openvox.install && signing_key.as_ref().or(repository.as_ref()).is_some_and(|url| url.starts_with("http://")) {
+        let message = "no key is fetched over http://, so a node without an agent will fail: give the key itself";
+        warnings.push(Remark::new("openvox.signingKey", message));
+    }
     OpenVox { install: openvox.install, version, repository, signing_key }
 }
 

@@ -193,6 +193,19 @@ fn takes_what_only_looks_like_a_mistake() {
 }
 
 #[test]
+fn a_signing_key_that_would_come_over_http_is_a_warning() {
+    for (openvox, warnings) in [
+        ("{repository: 'http://a.example'}", 1),
+        ("{signingKey: 'http://a.example/key'}", 1),
+        ("{repository: 'http://a.example', signingKey: 'https://a.example/key'}", 0),
+        ("{repository: 'http://a.example', install: false}", 0),
+        ("{repository: 'https://a.example'}", 0),
+    ] {
+        assert_eq!(valid(&format!("openvox: {openvox}")).warnings.len(), warnings, "{openvox}");
+    }
+}
+
+#[test]
 fn rejected_settings_can_stop_enforcing_and_revoke_but_never_the_reverse() {
     let pool = |name: &str, enforce: bool| json!({"name": name, "nodeSelector": name, "enforce": enforce});
     for (mut rejected, expected) in [
