@@ -46,8 +46,12 @@ fn three_nodes() -> Result<()> {
 
     let mut watch = plugin.start("status --watch")?;
     watch.line_with("control-plane")?;
+    let mut documents = plugin.start("status --watch -o yaml")?;
+    documents.line_with("---")?;
     plane.api.patch("nodereports/worker-1", &json!({ "status": { "running": true } }))?;
     assert!(watch.line_with("worker-1")?.contains("running"));
+    documents.line_with("running: true")?;
+    assert_eq!(documents.line_with("---")?, "---");
 
     plane.install(&json!({ "interval": "1h" }))?;
     stop_operator(&plane)?;

@@ -42,7 +42,17 @@ fn are_named_and_pass_by_themselves(test: &Test) -> Result<()> {
 
     test.note("it is created");
     test.prepare_namespace(NAMESPACE)?;
-    release.wait_for_report(WORKER, "Drifted", |report| report.status.state == State::Drifted).map(drop)
+    release.wait_for_report(WORKER, "Drifted", |report| report.status.state == State::Drifted)?;
+
+    test.note("an agent whose pod lost hostPID says so in its result");
+    let mut spec = release.job(WORKER)?["spec"]["template"]["spec"].take();
+    spec["hostPID"] = false.into();
+    let pod = json!({ "apiVersion": "v1", "kind": "Pod", "metadata": { "name": "confined" }, "spec": spec });
+    test.api.create(&format!("/api/v1/namespaces/{NAMESPACE}/pods"), &pod)?;
+    release.kubectl(&["wait", "--timeout=60s", "--for=jsonpath={.status.phase}=Failed", "pod/confined"])?;
+    let result = release.kubectl(&["get", "pod/confined", "--output=jsonpath={..terminated.message}"])?;
+    assert!(result.contains("HostError") && result.contains("must be privileged and have hostPID"), "{result}");
+    Ok(())
 }
 
 fn a_result_waits_for_the_operator(test: &Test) -> Result<()> {
