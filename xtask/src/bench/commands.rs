@@ -22,6 +22,7 @@ const COMMANDS: &[(&str, i32)] = &[
     ("access", 0),
     ("history NODE", 0),
     ("logs NODE", 0),
+    ("run NODE --wait", 2),
     ("validate -f VALUES", 0),
     ("explain -f VALUES --node NODE", 0),
     ("approve REVISION", 0),
