@@ -182,6 +182,15 @@ fn a_time_to_live_that_an_admission_policy_sets_loses_neither_inputs_nor_result(
 }
 
 #[test]
+fn a_deleted_report_comes_back_from_the_job_that_is_still_there() {
+    let mut world = World::new(1, json!({ "agentJob": { "ttlSecondsAfterFinished": 600 } }));
+    world.wait(100);
+    world.cluster.state().delete(Kind::Report, "n0");
+    world.wait(100);
+    assert_eq!((world.log(), world.state("n0")), (vec!["n0:v1?".to_owned()], (State::Drifted, None)));
+}
+
+#[test]
 fn a_report_after_a_failed_enforcing_run_does_not_make_the_pool_ready() {
     let mut world = World::enforced(1, json!({}));
     (world.host("n0").motd, world.host("n0").fault) = ("edited".into(), Some(Reason::ResourceFailed));
