@@ -71,7 +71,13 @@ impl Cache {
             // Only its version shows that a user's Secret changed.
             Body::Secret(body) => self.secrets.put(name, Stored { uid, version, body }) || !body.ours,
             Body::Pool(body) => self.pools.put(name, Stored { uid, version, body }),
-            Body::Report(body) => self.reports.put(name, Stored { uid, version, body }),
+            Body::Report(body) => {
+                // The report of a node that was made anew no longer names the old node's last run.
+                if self.reports.get(&name).is_some_and(|old| old.body.node_uid != body.node_uid) {
+                    self.drop_shortlists(Kind::Report);
+                }
+                self.reports.put(name, Stored { uid, version, body })
+            }
             Body::Job(body) => self.jobs.put(name, Stored { uid, version, body }),
             Body::Pod(body) => self.pods.put(name, Stored { uid, version, body }),
             Body::JobWarning(body) => self.warnings.put(name, Stored { uid, version, body }),

@@ -139,6 +139,17 @@ fn a_node_that_is_re_created_loses_the_old_result() {
 }
 
 #[test]
+fn the_settled_job_of_a_node_that_is_re_created_goes() {
+    let mut world = World::new(1, json!({ "agentJob": { "ttlSecondsAfterFinished": 600 } }));
+    world.wait(100);
+    world.delete_node("n0");
+    world.join("n0", &[]);
+    world.set_ready("n0", false);
+    world.wait(5);
+    assert!(world.names(Kind::Job).is_empty());
+}
+
+#[test]
 fn a_report_stays_within_its_size_and_counts_what_it_leaves_out() {
     let mut world = World::new(1, json!({ "interval": "1m" }));
     for _ in 0..800 {
