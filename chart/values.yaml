@@ -104,7 +104,7 @@ agentJob:
   ttlSecondsAfterFinished: 600
   # A run is stopped after this many seconds.
   activeDeadlineSeconds: 1200
-  # The Job's own retries. The operator retries passing failures anyway.
+  # The Job's own retries. The operator retries transient failures anyway.
   backoffLimit: 0
   # The container's resources. Puppet runs on the host, outside of them.
   resources: {}

@@ -334,7 +334,7 @@ versions:
               description: The last run's commit.
               type: string
             established:
-              description: The node has had a run that neither was skipped nor failed for a passing reason.
+              description: The node has had a run that neither was skipped nor failed for a transient reason.
               type: boolean
             lastEnforced:
               description: The last enforcing run that got to judge its revision, where `lastRun` is a later one.
@@ -406,11 +406,11 @@ versions:
                       description: The rollout's batch that this run is part of.
                       properties:
                         attempt:
-                          description: The [`crate::status::Batch::attempt`].
+                          description: The `attempt` of the batch.
                           pattern: ^[0-9a-f]{12}$
                           type: string
                         batch:
-                          description: The [`crate::status::Batch::number`].
+                          description: The `number` of the batch.
                           minimum: 0
                           type: integer
                         readySince:
@@ -442,7 +442,7 @@ versions:
                   format: date-time
                   type: string
                 passingFailures:
-                  description: How many runs in a row, with this one, failed for a passing reason.
+                  description: How many runs in a row, with this one, failed for a transient reason.
                   minimum: 0
                   type: integer
                 result:
@@ -582,11 +582,11 @@ versions:
                       description: The rollout's batch that this run is part of.
                       properties:
                         attempt:
-                          description: The [`crate::status::Batch::attempt`].
+                          description: The `attempt` of the batch.
                           pattern: ^[0-9a-f]{12}$
                           type: string
                         batch:
-                          description: The [`crate::status::Batch::number`].
+                          description: The `number` of the batch.
                           minimum: 0
                           type: integer
                         readySince:
@@ -618,7 +618,7 @@ versions:
                   format: date-time
                   type: string
                 passingFailures:
-                  description: How many runs in a row, with this one, failed for a passing reason.
+                  description: How many runs in a row, with this one, failed for a transient reason.
                   minimum: 0
                   type: integer
                 result:
@@ -766,11 +766,11 @@ versions:
                       description: The rollout's batch that this run is part of.
                       properties:
                         attempt:
-                          description: The [`crate::status::Batch::attempt`].
+                          description: The `attempt` of the batch.
                           pattern: ^[0-9a-f]{12}$
                           type: string
                         batch:
-                          description: The [`crate::status::Batch::number`].
+                          description: The `number` of the batch.
                           minimum: 0
                           type: integer
                         readySince:
@@ -802,7 +802,7 @@ versions:
                   format: date-time
                   type: string
                 passingFailures:
-                  description: How many runs in a row, with this one, failed for a passing reason.
+                  description: How many runs in a row, with this one, failed for a transient reason.
                   minimum: 0
                   type: integer
                 result:
@@ -965,11 +965,11 @@ versions:
                       description: The rollout's batch that this run is part of.
                       properties:
                         attempt:
-                          description: The [`crate::status::Batch::attempt`].
+                          description: The `attempt` of the batch.
                           pattern: ^[0-9a-f]{12}$
                           type: string
                         batch:
-                          description: The [`crate::status::Batch::number`].
+                          description: The `number` of the batch.
                           minimum: 0
                           type: integer
                         readySince:
@@ -1001,7 +1001,7 @@ versions:
                   format: date-time
                   type: string
                 passingFailures:
-                  description: How many runs in a row, with this one, failed for a passing reason.
+                  description: How many runs in a row, with this one, failed for a transient reason.
                   minimum: 0
                   type: integer
                 result:

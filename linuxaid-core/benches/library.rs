@@ -7,15 +7,12 @@ use std::{
 };
 
 use jiff::Timestamp;
-use linuxaid_core::{
-    code::{Code, Pin},
-    observed::Node,
-    planner::{self, Activity, Identity, Member, PoolView, ReleaseView},
-    revision::{Ingredients, Revision, Salt},
-    settings::Settings,
-    status::{NodeStatus, PoolSpec, PoolStatus},
-    values,
-};
+use linuxaid_core::code::{Code, Pin};
+use linuxaid_core::planner::{self, Activity, Identity, Member, PoolView, ReleaseView};
+use linuxaid_core::settings::Settings;
+use linuxaid_core::settings::revision::{Ingredients, Revision};
+use linuxaid_core::status::{NodeStatus, PoolSpec, PoolStatus};
+use linuxaid_core::{hash::Salt, observed::Node};
 use serde_json::{Map, Value, json};
 
 const SIZES: [usize; 3] = [50, 500, 5000];
@@ -27,7 +24,7 @@ fn main() {
     println!("| --- |{}", " ---: |".repeat(SIZES.len()));
     row("Read a values file with N files", |size| {
         let file = serde_yaml::to_string(&with(json!({ "hiera": files(0..size) }))).expect("JSON is YAML");
-        time(|| values::read([("values.yaml", &file)]).expect("the values are valid"))
+        time(|| Settings::from_files([("values.yaml", &file)]).expect("the values are valid"))
     });
     row("Merge two layers of N files", |size| merge(files(0..size), files(size / 2..size + size / 2)));
     row("Merge two lists of N items", |size| {

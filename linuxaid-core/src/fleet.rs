@@ -3,19 +3,19 @@
 //! A pass stores results first, then each pool's status, and only then starts runs. The operator can therefore stop
 //! between any two calls: the next one finds everything that it needs in the cluster.
 
-mod agenda;
 mod audit;
 mod cache;
 mod cleanup;
 mod configuration;
+mod decide;
+mod job_index;
 mod jobs;
 mod record;
 mod refs;
 mod results;
-mod survey;
+mod secret_store;
 mod table;
 mod targets;
-mod vault;
 mod writes;
 
 use std::{collections::BTreeMap, pin::pin, sync::Arc};
@@ -24,17 +24,13 @@ use futures::future::{Either, select};
 use jiff::Timestamp;
 
 use self::{
-    cache::Cache, configuration::Configuration, refs::Refs, results::Unsaved, targets::Targets, vault::Vault,
-    writes::Pacing,
+    cache::Cache, configuration::Configuration, refs::RefLookups, results::Unsaved, secret_store::SecretStore,
+    targets::Targets, writes::Pacing,
 };
-use crate::{
-    observed::Kind,
-    ports::{
-        cluster::{Cluster, ClusterError},
-        git::Git,
-    },
-    status::{NodeStatus, PoolStatus, RunRecord},
-};
+use crate::model::observed::Kind;
+use crate::model::status::{NodeStatus, PoolStatus, RunRecord};
+use crate::ports::cluster::{Cluster, ClusterError};
+use crate::ports::git::Git;
 
 /// How many calls to the cluster are under way at once.
 const CALLS_AT_ONCE: usize = 16;
@@ -62,10 +58,10 @@ const CALLS_AT_ONCE: usize = 16;
 pub struct Operator {
     cluster: Arc<dyn Cluster>,
     release: Release,
-    vault: Vault,
+    store: SecretStore,
     cache: Cache,
     configuration: Option<Configuration>,
-    refs: Refs,
+    refs: RefLookups,
     targets: Targets,
     /// By node.
     unsaved: BTreeMap<String, Unsaved>,
@@ -109,6 +105,7 @@ pub struct FinishedRun {
 
 /// Why a pass did nothing.
 #[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum ReconcileError {
     /// Try again soon.
     #[error(transparent)]
@@ -122,12 +119,12 @@ impl Operator {
     /// Makes no call yet.
     pub fn new(cluster: Arc<dyn Cluster>, git: Arc<dyn Git>, release: Release) -> Self {
         Self {
-            vault: Vault::new(Arc::clone(&cluster), &release),
+            store: SecretStore::new(Arc::clone(&cluster), &release),
+            cache: Cache::new(&release.name),
             cluster,
             release,
-            cache: Cache::default(),
             configuration: None,
-            refs: Refs::new(git),
+            refs: RefLookups::new(git),
             targets: Targets::default(),
             unsaved: BTreeMap::new(),
             pacing: Pacing::default(),
@@ -139,9 +136,9 @@ impl Operator {
     /// A write that fails is logged and tried again in a later pass, so that one node holds up no other.
     pub async fn reconcile(&mut self, now: Timestamp) -> Result<Pass, ReconcileError> {
         let listed = self.cache.refresh(&*self.cluster).await?;
-        survey::narrow(&mut self.cache);
+        job_index::narrow(&mut self.cache);
         let configuration = self.configuration.take();
-        let configuration = Configuration::read(configuration, &mut self.vault, &mut self.cache).await?;
+        let configuration = Configuration::read(configuration, &mut self.store, &mut self.cache).await?;
         let result = self.pass(&configuration, listed.contains(&Kind::Pod), now).await;
         self.configuration = Some(configuration);
         Ok(result?)
@@ -180,10 +177,10 @@ impl Operator {
                 self.cache.put(created);
             }
         }
-        self.targets.update(configuration, &self.refs, &self.vault, &mut self.cache, now).await?;
+        self.targets.update(configuration, &self.refs, &self.store, &mut self.cache, now).await?;
         let results = self.collect_results(configuration, are_pods_fresh, now).await;
-        let agenda = self.decide(configuration, results, now);
-        let mut pass = self.carry_out(configuration, agenda, are_pods_fresh, now).await;
+        let pending = self.decide(configuration, results, now);
+        let mut pass = self.carry_out(configuration, pending, are_pods_fresh, now).await;
         pass.wake_at =
             [self.refs.wake_at(now), self.pacing.wake_at(now)].into_iter().flatten().fold(pass.wake_at, Ord::min);
         pass.git_errors = self.refs.take_failures();

@@ -2,6 +2,7 @@
 
 mod base;
 mod check;
+pub(crate) mod environment;
 mod file;
 mod key;
 mod merged;
@@ -9,6 +10,7 @@ mod revoke;
 mod secret;
 #[cfg(test)]
 mod tests;
+pub(crate) mod yaml;
 
 use std::collections::HashSet;
 
@@ -23,12 +25,12 @@ pub use secret::SecretLayer;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{environment, names::EnvironmentName};
+use crate::model::names::EnvironmentName;
 
 /// The key that lists the classes to include. A higher layer always replaces it.
-pub const CLASSES: &str = "classes";
+pub(crate) const CLASSES: &str = "classes";
 /// The key under which LinuxAid's data lists the local accounts.
-pub const USERS: &str = "common::system::users";
+pub(crate) const USERS: &str = "common::system::users";
 
 /// Data to lay over lower layers.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

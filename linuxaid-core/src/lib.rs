@@ -18,58 +18,29 @@
 
 #![warn(missing_docs)]
 
-pub mod access;
-pub mod agent_pod;
-pub mod assignment;
-pub mod code;
+// From the top down: a folder uses only those on later lines. CI checks that against `xtask/src/layers.rs`.
 pub mod fleet;
-pub mod hash;
-pub mod hiera;
-pub mod inputs;
-pub mod labels;
-pub mod names;
-pub mod observed;
-pub mod outcome;
-pub mod planner;
-pub mod ports;
-pub mod reason;
-pub mod report;
-pub mod revision;
 pub mod run;
-pub mod selector;
+#[doc(hidden)]
+pub mod view;
+
+pub mod planner;
+
 pub mod settings;
-pub mod status;
+
+pub mod hiera;
+#[doc(hidden)]
+pub mod repo;
+
+pub mod ports;
 #[cfg(feature = "testing")]
 pub mod testing;
-pub mod window;
 
-// These serve our own adapters, and change with them.
-#[doc(hidden)]
-pub mod duration;
-#[doc(hidden)]
-pub mod fleet_access;
-#[doc(hidden)]
-pub mod git;
-#[doc(hidden)]
-pub mod limits;
-#[doc(hidden)]
-pub mod mask;
-#[doc(hidden)]
-pub mod naming;
-#[doc(hidden)]
-pub mod overview;
-#[doc(hidden)]
-pub mod plan;
-#[doc(hidden)]
-pub mod ssh_key;
-#[doc(hidden)]
-pub mod steering;
-#[doc(hidden)]
-pub mod values;
+mod model;
 
-mod environment;
-mod invalid;
-mod package_lock;
-mod schedule;
-mod wildcard;
-mod yaml;
+pub use model::{
+    agent_pod, assignment, code, hash, inputs, inventory, labels, names, observed, outcome, reason, status,
+};
+// Hidden modules serve our own adapters, and change with them.
+#[doc(hidden)]
+pub use model::{limits, mask, metadata, ssh_key, text};

@@ -5,25 +5,23 @@
 mod admission;
 mod conditions;
 mod due;
+mod member;
+mod node_state;
 mod requests;
+mod revocation;
 mod rollout;
-mod standing;
-mod subject;
+pub(crate) mod schedule;
 
 use jiff::Timestamp;
-pub use standing::Standing;
+pub use node_state::NodeState;
+pub use requests::PendingRequest;
 
-use self::{requests::Requests, rollout::Rollout, subject::Subject};
-use crate::{
-    assignment::{Assignment, Mode, Trial},
-    hash::ShortHash,
-    observed::Node,
-    reason::Problem,
-    revision::Revision,
-    schedule,
-    settings::PoolSettings,
-    status::{NodeStatus, PoolSpec, PoolStatus},
-};
+use self::{member::RolloutMember, requests::Requests, rollout::Rollout};
+use crate::model::assignment::{Assignment, Mode, Work};
+use crate::model::hash::{BootHash, NodeHash, OverlayHash, RevocationHash, ShortHash};
+use crate::model::status::{NodeStatus, PoolSpec, PoolStatus};
+use crate::model::{observed::Node, reason::Problem};
+use crate::settings::{PoolSettings, revision::Revision};
 
 /// All that is known about one pool.
 pub struct PoolView<'a> {
@@ -57,9 +55,9 @@ pub struct ReleaseView {
     /// Why those settings are not in force.
     pub rejected: Option<String>,
     /// A hash of the settings that apply to every revision, but for revoked keys.
-    pub overlay: ShortHash,
+    pub overlay: OverlayHash,
     /// A hash of the revoked keys, if there are any.
-    pub revoked_keys: Option<ShortHash>,
+    pub revoked_keys: Option<RevocationHash>,
     /// A Secret that Jobs mount is missing.
     pub missing_secret: Option<Problem>,
 }
@@ -75,7 +73,7 @@ pub struct Member<'a> {
     pub identity: Identity,
     /// Its report, with its newest result; the default one where it has none.
     pub report: &'a NodeStatus,
-    /// The report is stored with this plan's [`Standing`] before the pool's status is.
+    /// The report is stored with this plan's [`NodeState`] before the pool's status is.
     pub is_being_saved: bool,
     /// What it is busy with.
     pub activity: Activity<'a>,
@@ -85,15 +83,16 @@ pub struct Member<'a> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Identity {
     /// Of its UID.
-    pub uid: ShortHash,
+    pub uid: NodeHash,
     /// Of its boot id.
-    pub boot: ShortHash,
+    pub boot: BootHash,
     /// Of its name.
     pub place: ShortHash,
 }
 
 /// What a node is busy with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Activity<'a> {
     /// Nothing.
     Idle,
@@ -114,7 +113,7 @@ pub struct PoolPlan<'a> {
     /// Nodes whose Job has not started and no longer may.
     pub withdrawals: Vec<usize>,
     /// What each node's report should say.
-    pub standings: Vec<Standing<'a>>,
+    pub states: Vec<NodeState<'a>>,
     /// When the plan changes by the clock alone.
     pub wake_at: Timestamp,
 }
@@ -128,24 +127,17 @@ pub struct Start<'a> {
     pub trigger: Trigger,
     /// What it runs.
     pub revision: &'a Revision,
-    /// Whether Puppet may change it.
-    pub mode: Mode,
-    /// Its part in the rollout.
-    pub trial: Option<Trial>,
-    /// It previews a revision that has to wait.
-    pub preview: bool,
-    /// It serves the requests that were accepted up to this time.
-    pub request: Option<Timestamp>,
-    /// Someone asked for it to only report.
-    pub report_only: bool,
-    /// Someone asked for a debug log.
-    pub debug: bool,
+    /// What it is asked to do.
+    pub work: Work,
+    /// The requests that it serves.
+    pub request: Option<PendingRequest>,
     /// The node already fails on the last revision that was rolled out.
     pub was_failing: bool,
 }
 
 /// Why a node is due, most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Trigger {
     /// A key was revoked.
     Revocation,
@@ -161,7 +153,7 @@ pub enum Trigger {
     Changed,
     /// A revision waits, and its changes are not known.
     Preview,
-    /// Its last run failed for a passing reason.
+    /// Its last run failed for a transient reason.
     Retry,
     /// Its slot came.
     Slot,
@@ -170,24 +162,24 @@ pub enum Trigger {
 /// Decides what happens next in a pool.
 pub fn plan<'a>(view: &PoolView<'a>, now: Timestamp) -> PoolPlan<'a> {
     let mut status = view.status.clone();
-    let mut alarm = Alarm { now, at: schedule::later(now, view.settings.interval) };
+    let mut clock = Clock { now, at: schedule::later(now, view.settings.interval) };
     let requests = Requests::accept(view, &mut status, now);
-    let (rollout, subjects) = Rollout::advance(view, &mut status, &mut alarm);
-    let pool = Pool { view, rollout: &rollout, requests: &requests, revocation: view.revocation() };
-    let wishes: Vec<_> = subjects.iter().map(|subject| due::wish(&pool, subject, &mut alarm)).collect();
-    let standings: Vec<_> =
-        subjects.iter().zip(&wishes).map(|(subject, wish)| Standing::of(&pool, subject, wish, &mut alarm)).collect();
-    requests.count_remaining(&subjects, &mut status);
-    conditions::update(&pool, &subjects, &standings, &mut status, now);
-    let starts = admission::starts(&pool, &subjects, &wishes);
-    let withdrawals = admission::withdrawals(&pool, &subjects);
-    PoolPlan { status, starts, withdrawals, standings, wake_at: alarm.at }
+    let (rollout, members) = Rollout::advance(view, &mut status, &mut clock);
+    let pool = PoolContext { view, rollout: &rollout, requests: &requests, revocation: view.revocation() };
+    let next_runs: Vec<_> = members.iter().map(|member| due::next_run(&pool, member, &mut clock)).collect();
+    let states: Vec<_> =
+        members.iter().zip(&next_runs).map(|(member, next)| NodeState::of(&pool, member, next, &mut clock)).collect();
+    requests.count_remaining(&members, &mut status);
+    conditions::update(&pool, &members, &states, &mut status, now);
+    let starts = admission::starts(&pool, &members, &next_runs);
+    let withdrawals = admission::withdrawals(&pool, &members);
+    PoolPlan { status, starts, withdrawals, states, wake_at: clock.at }
 }
 
 impl PoolView<'_> {
     /// A hash of the revoked keys and of whether this pool removes them.
-    pub fn revocation(&self) -> Option<ShortHash> {
-        self.release.revoked_keys.map(|keys| ShortHash::of(&(keys, self.settings.enforce)))
+    pub fn revocation(&self) -> Option<RevocationHash> {
+        self.release.revoked_keys.map(|keys| RevocationHash(ShortHash::of(&(keys, self.settings.enforce))))
     }
 
     fn limit(&self, mode: Mode) -> usize {
@@ -199,7 +191,7 @@ impl Identity {
     /// Hashes a node.
     pub fn new(name: &str, uid: &str, node: &Node) -> Self {
         let [uid, boot, place] = [uid, &node.boot_id, name].map(ShortHash::of_bytes);
-        Self { uid, boot, place }
+        Self { uid: NodeHash(uid), boot: BootHash(boot), place }
     }
 }
 
@@ -214,20 +206,20 @@ impl<'a> Activity<'a> {
 }
 
 /// A pool whose rollout has taken its step.
-struct Pool<'p, 'a> {
+struct PoolContext<'p, 'a> {
     view: &'p PoolView<'a>,
     rollout: &'p Rollout<'a>,
     requests: &'p Requests<'a>,
-    revocation: Option<ShortHash>,
+    revocation: Option<RevocationHash>,
 }
 
 /// The only way to compare a time with now, so that no wake-up is forgotten.
-struct Alarm {
+struct Clock {
     now: Timestamp,
     at: Timestamp,
 }
 
-impl Alarm {
+impl Clock {
     fn has_come(&mut self, time: Timestamp) -> bool {
         if time > self.now {
             self.at = self.at.min(time);

@@ -1,5 +1,6 @@
 //! The use case "run on this node": prepare the host, run Puppet once, and tell what came of it.
 
+mod access;
 pub mod certificate;
 mod claims;
 mod configuration;
@@ -9,9 +10,13 @@ mod environment;
 mod fact_file;
 mod ini;
 mod install;
+mod judge;
 mod network;
 mod os;
+mod package_lock;
 pub mod paths;
+mod prepare;
+mod stage;
 #[cfg(test)]
 mod tests;
 
@@ -20,20 +25,12 @@ use std::{pin::pin, time::Duration};
 use futures::future::{Either, select};
 use jiff::Timestamp;
 
-use crate::{
-    access::{Inventory, Logins},
-    assignment::Briefing,
-    inputs::RunInputs,
-    mask::Mask,
-    outcome::Outcome,
-    ports::{
-        git::{Git, GitAccess, SecretData, secret_text},
-        host::{HostFile, Lock, NodeHost},
-        puppet::{Applied, Apply, Puppet},
-    },
-    reason::{Problem, Reason},
-    report,
-};
+use crate::model::reason::{Problem, Reason};
+use crate::model::{assignment::Briefing, inputs::RunInputs, inventory::Inventory, mask::Mask, outcome::Outcome};
+use crate::ports::git::{Git, secret_text};
+use crate::ports::puppet::{Applied, Apply, Puppet};
+use crate::ports::{cluster::SecretData, host::NodeHost};
+use crate::run::access::Logins;
 
 /// Everything that one run is given. Holds secrets, so it has no `Debug`.
 pub struct Task {
@@ -45,7 +42,7 @@ pub struct Task {
     pub secrets: Secrets,
 }
 
-/// The content of the Secrets that [`crate::inputs::SecretNames`] names; empty where one does not exist.
+/// The content of the Secrets that [`crate::model::inputs::SecretNames`] names; empty where one does not exist.
 #[derive(Clone, Default)]
 pub struct Secrets {
     /// The git credentials.
@@ -58,7 +55,7 @@ pub struct Secrets {
 
 /// The node, and the tools to work on it.
 #[derive(Clone, Copy)]
-pub struct Node<'a> {
+pub struct NodePorts<'a> {
     /// Its files and programs.
     pub host: &'a dyn NodeHost,
     /// Checks code out in [`paths::ENVIRONMENTS`].
@@ -81,7 +78,7 @@ impl Task {
 }
 
 /// Runs Puppet on the node. Every failure is an outcome, and no outcome holds a secret.
-pub async fn on_node(node: Node<'_>, task: &Task) -> Outcome {
+pub async fn on_node(node: NodePorts<'_>, task: &Task) -> Outcome {
     let run = Run { node, task, mask: task.mask(), started_at: node.host.now() };
     let mut outcome = Outcome::default();
     if let Err(problem) = run.steps(&mut outcome).await {
@@ -102,7 +99,7 @@ pub async fn on_node(node: Node<'_>, task: &Task) -> Outcome {
 
 /// One run under way.
 struct Run<'a> {
-    node: Node<'a>,
+    node: NodePorts<'a>,
     task: &'a Task,
     mask: Mask,
     started_at: Timestamp,
@@ -111,9 +108,7 @@ struct Run<'a> {
 impl Run<'_> {
     async fn steps(&self, outcome: &mut Outcome) -> Result<(), Problem> {
         let host = self.node.host;
-        let system = os::System::detect(host).await?;
-        self.lock().await?;
-        claims::check(host).await?;
+        let system = prepare::claim(self).await?;
         let logins = Logins::before_puppet(host, &self.task.briefing, &self.task.inputs).await;
         // The inventory must know how Puppet fared.
         if let Err(problem) = self.converge(&system, outcome).await {
@@ -123,40 +118,24 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Waits for half of the time at most, so that the run itself is not cut short.
-    async fn lock(&self) -> Result<(), Problem> {
-        let patience = self.time_left()? / 2;
-        match self.node.host.lock(patience).await? {
-            Lock::Taken => Ok(()),
-            Lock::Busy => {
-                let message = format!("Another run still held the host after {} s.", patience.as_secs());
-                Err(Problem::new(Reason::HostBusy, message))
-            }
-        }
-    }
-
+    /// The three stages: prepare the host, stage code and data, and apply them.
     async fn converge(&self, system: &os::System, outcome: &mut Outcome) -> Result<(), Problem> {
-        let (host, Task { briefing, inputs, .. }) = (self.node.host, self.task);
-        let certificate = certificate::check(self, outcome)?;
-        let access = self.git_access()?;
-        for (directory, mode) in paths::DIRECTORIES {
-            host.make_directory(directory, mode).await?;
-        }
-        let variables = network::prepare(host, &inputs.overlay.network).await?;
-        let agent = install::ensure_agent(self, system, &variables).await?;
-        if let Some(certificate) = certificate {
-            certificate.install(host, &inputs.program.certname).await?;
-        }
-        host.write(paths::OPEN_SOURCE_MARKER, &HostFile::public("")).await?;
-        self.check_out(&access).await?;
-        let entry = environment::inspect(host, &inputs.program, agent).await?;
-        data::write(host, self.task).await?;
+        let prepare::Prepared { agent, variables, git_access } = prepare::host(self, system, outcome).await?;
+        let staging = stage::into(paths::Layout::ON_NODE, self.node, self.task, agent, &git_access);
+        let time_left = self.time_left()?;
+        let staged = match select(pin!(staging), pin!(async { self.node.host.wait(time_left).await })).await {
+            Either::Left((staged, _)) => staged?,
+            Either::Right(_) => {
+                let message = "The control repo was not fetched within agentJob.activeDeadlineSeconds.";
+                return Err(Problem::new(Reason::GitError, message));
+            }
+        };
         let request = Apply {
             agent,
-            mode: briefing.mode,
-            configuration: configuration::render(inputs, entry.classifier),
-            manifest: entry.manifest,
-            debug: briefing.debug,
+            mode: self.task.briefing.mode,
+            configuration: staged.configuration,
+            manifest: staged.manifest,
+            debug: self.task.briefing.debug,
             environment: variables,
             time_limit: self.time_left()?,
             reduction: None,
@@ -164,34 +143,10 @@ impl Run<'_> {
         confirmation::confirm_or_apply(self, request, outcome).await
     }
 
-    fn git_access(&self) -> Result<GitAccess, Problem> {
-        let Task { inputs, secrets, .. } = self.task;
-        match &inputs.overlay.secrets.git {
-            Some(name) if secrets.git.is_empty() => {
-                Err(missing("controlRepo.secretName", name, "token or ssh-privatekey"))
-            }
-            _ => Ok(GitAccess::new(&inputs.overlay, &secrets.git)),
-        }
-    }
-
-    async fn check_out(&self, access: &GitAccess) -> Result<(), Problem> {
-        let (Node { host, git, .. }, RunInputs { program, overlay, .. }) = (self.node, &self.task.inputs);
-        environment::prune(host, &program.environment).await?;
-        let time_left = self.time_left()?;
-        let work = git.check_out(&program.code, &program.environment, &overlay.allowed_signers, access);
-        match select(work, pin!(async { host.wait(time_left).await })).await {
-            Either::Left((result, _)) => result,
-            Either::Right(_) => Err(Problem::new(
-                Reason::GitError,
-                "The control repo was not fetched within agentJob.activeDeadlineSeconds.",
-            )),
-        }
-    }
-
     /// Runs Puppet once, and adds what came of it to `outcome`.
     async fn apply(&self, request: &Apply, outcome: &mut Outcome) -> Result<Applied, Problem> {
         let applied = self.node.puppet.apply(request).await?;
-        report::judge(request.mode, &applied, &self.mask, outcome);
+        judge::judge(request.mode, &applied, &self.mask, outcome);
         if let Some(looked_up) = &applied.looked_up {
             outcome.findings.unused_keys = data::unused_keys(&self.task.inputs.data, looked_up);
         }

@@ -1,15 +1,22 @@
 //! The operator's settings: the chart's values, checked and parsed.
 
+#[doc(hidden)]
+pub mod duration;
 mod explain;
 mod overlay;
 mod pod;
 mod pools;
 mod puppet;
+pub mod revision;
 mod safety;
+pub mod selector;
 mod size;
 #[cfg(test)]
 mod tests;
 mod url;
+#[doc(hidden)]
+pub mod values;
+pub mod window;
 
 use std::{collections::BTreeMap, str::FromStr, sync::Arc};
 
@@ -18,18 +25,12 @@ use jiff::SignedDuration;
 pub use pools::{Limit, PoolSettings, RolloutSettings};
 use serde_json::{Map, Value};
 
-pub use crate::invalid::{Invalid, Remark};
-use crate::{
-    agent_pod::AgentPod,
-    duration,
-    hiera::{self, Layer, Merged, SecretLayer, Source},
-    inputs::Overlay,
-    invalid::child,
-    labels::{self, Labels},
-    names::Certname,
-    selector::Selector,
-    values::{form::Values, schema},
-};
+use crate::hiera::{self, Layer, Merged, SecretLayer, Source};
+pub use crate::model::invalid::{Invalid, Remark};
+use crate::model::labels::{self, Labels};
+use crate::model::{agent_pod::AgentPod, inputs::Overlay, invalid::child, names::Certname};
+use crate::settings::selector::Selector;
+use crate::settings::values::{form::Values, schema};
 
 /// Everything that the values tell the operator.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,7 +53,7 @@ pub struct Settings {
     pub nodes: BTreeMap<String, Layer>,
     /// Extra puppet.conf settings.
     pub puppet_settings: BTreeMap<String, String>,
-    /// The node classifier, as in [`crate::inputs::Program::enc`].
+    /// The node classifier, as in [`crate::model::inputs::Program::enc`].
     pub enc: Option<String>,
     /// What applies to every revision.
     pub overlay: Overlay,
@@ -96,6 +97,24 @@ impl Settings {
             !parents.chain([path.as_str()]).any(|path| misformed.contains(path))
         }));
         settings.filter(|_| invalid.problems.is_empty()).ok_or(invalid)
+    }
+
+    /// The settings that `helm install` would give the operator for these `-f` files, each a name and its content.
+    ///
+    /// ```
+    /// let file = "certname: prod.example\nenforce: yes\n";
+    /// let settings = linuxaid_core::settings::Settings::from_files([("values.yaml", file)]).unwrap();
+    /// assert!(settings.pools[0].enforce);
+    /// ```
+    pub fn from_files(files: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>) -> Result<Self, Invalid> {
+        let values::Combined { values, warnings } = values::combine(files)?;
+        let mut settings = Self::parse(&format!("{:#}", Value::Object(values)))?;
+        settings.warnings.extend(warnings);
+        let mut invalid = Invalid::default();
+        for pool in &settings.pools {
+            invalid.take(&format!("pool {}", pool.name), hiera::check(settings.pool_data(pool, &[]).data()));
+        }
+        if invalid.problems.is_empty() { Ok(settings) } else { Err(invalid) }
     }
 
     /// The pools that match a node; the first is its own. There is none if `nodeSelector` leaves the node out, and

@@ -3,8 +3,10 @@
 mod cache;
 mod checkout;
 mod files;
+mod holdings;
 mod layout;
 mod library;
+mod proxy;
 mod relay;
 mod server;
 mod signature;
@@ -18,13 +20,11 @@ use std::{
 };
 
 use async_trait::async_trait;
-use linuxaid_core::{
-    code::Code,
-    git::{failure::Failure, limits::Limits, puppetfile, refs::Wanted, remote::Remote},
-    names::{EnvironmentName, GitRef},
-    ports::git::{Git, GitAccess},
-    reason::{Problem, Reason},
-};
+use linuxaid_core::code::Code;
+use linuxaid_core::names::{EnvironmentName, GitRef};
+use linuxaid_core::ports::git::{Git, GitAccess};
+use linuxaid_core::reason::{Problem, Reason};
+use linuxaid_core::repo::{failure::Failure, limits::Limits, puppetfile, refs::Wanted, remote::Remote};
 
 use self::{cache::Cache, checkout::Checkout, library::Library, server::Servers};
 

@@ -1,7 +1,7 @@
 //! The `NodeHost` port for a privileged pod: files through the root of process 1, programs through `nsenter`.
 
+mod deadlines;
 mod files;
-mod patience;
 mod service;
 mod walk;
 
@@ -15,14 +15,11 @@ use std::{
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use linuxaid_core::{
-    ports::host::{Command, FileError, Finished, HostFile, Lock, NodeHost},
-    reason::Problem,
-    run::paths::RUNTIME,
-};
+use linuxaid_core::ports::host::{Command, FileError, Finished, HostFile, Lock, NodeHost};
+use linuxaid_core::{reason::Problem, run::paths::RUNTIME};
 
+use self::deadlines::Deadlines;
 pub use self::files::Files;
-use self::patience::Patience;
 
 const LOCK_POLL: Duration = Duration::from_millis(200);
 /// How long a file may take.
@@ -31,7 +28,7 @@ const FILE_LIMIT: Duration = Duration::from_secs(20);
 /// The node that this pod is on.
 pub struct NsenterHost {
     files: Arc<Files>,
-    patience: Patience,
+    deadlines: Deadlines,
     /// The clock only goes on from here, because Puppet may set the host's.
     origin: (Timestamp, Instant),
     lock: OnceLock<File>,
@@ -43,7 +40,7 @@ impl NsenterHost {
         let files = Arc::new(Files::open(Path::new("/proc/1/root"))?);
         Ok(Self {
             files,
-            patience: Patience::new(FILE_LIMIT),
+            deadlines: Deadlines::new(FILE_LIMIT),
             origin: (Timestamp::now(), Instant::now()),
             lock: OnceLock::new(),
         })
@@ -60,7 +57,7 @@ impl NsenterHost {
         work: impl FnOnce(&Files, &str) -> Result<T, FileError> + Send + 'static,
     ) -> Result<T, FileError> {
         let (files, owned_path) = (Arc::clone(&self.files), path.to_owned());
-        self.patience.bound(path, move || work(&files, &owned_path)).await
+        self.deadlines.bound(path, move || work(&files, &owned_path)).await
     }
 
     fn try_lock(&self) -> Result<Option<File>, FileError> {
@@ -75,7 +72,7 @@ impl NodeHost for NsenterHost {
         self.origin.0 + self.origin.1.elapsed()
     }
 
-    async fn lock(&self, patience: Duration) -> Result<Lock, FileError> {
+    async fn lock(&self, wait: Duration) -> Result<Lock, FileError> {
         self.files.make_directory(RUNTIME, 0o700)?;
         let (started, mut has_told) = (Instant::now(), false);
         loop {
@@ -83,7 +80,7 @@ impl NodeHost for NsenterHost {
                 self.lock.get_or_init(|| lock);
                 return Ok(Lock::Taken);
             }
-            if started.elapsed() >= patience {
+            if started.elapsed() >= wait {
                 return Ok(Lock::Busy);
             }
             if !std::mem::replace(&mut has_told, true) {

@@ -8,14 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use linuxaid_core::{
-    assignment::Briefing,
-    inputs::pod,
-    outcome::{Outcome, wire},
-    ports::git::SecretData,
-    reason::{Problem, Reason},
-    run::{self, Node, Secrets, Task, paths},
-};
+use linuxaid_core::outcome::{Outcome, wire};
+use linuxaid_core::reason::{Problem, Reason};
+use linuxaid_core::run::{self, NodePorts, Secrets, Task, paths};
+use linuxaid_core::{assignment::Briefing, inputs::pod, ports::cluster::SecretData};
 
 use crate::{certificate, git::Git2, host::NsenterHost, log, puppet::HostPuppet};
 
@@ -52,7 +48,7 @@ async fn start(briefing: Briefing, inputs: &[u8]) -> Result<Outcome> {
     );
 
     let (git, puppet) = (Git2::new(paths::GIT_CACHE.into(), paths::ENVIRONMENTS.into()), HostPuppet::new(&host));
-    let node = Node { host: &host, git: &git, puppet: &puppet, read_certificate: certificate::read };
+    let node = NodePorts { host: &host, git: &git, puppet: &puppet, read_certificate: certificate::read };
     Ok(run::on_node(node, &task).await)
 }
 

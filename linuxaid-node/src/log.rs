@@ -5,13 +5,8 @@ use std::{
     io::{Write, stdout},
 };
 
-use linuxaid_core::{
-    mask::Mask,
-    outcome::{
-        text::{clip, make_printable},
-        wire::MAX_LOG_LINE_BYTES,
-    },
-};
+use linuxaid_core::text::{clip, make_printable};
+use linuxaid_core::{mask::Mask, outcome::wire::MAX_LOG_LINE_BYTES};
 use tracing::{Event, Level, Subscriber, field::Field};
 use tracing_subscriber::{Layer, filter::LevelFilter, layer::Context, prelude::*};
 

@@ -5,16 +5,11 @@ pub mod log;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use linuxaid_core::{
-    assignment::Mode,
-    ports::{
-        host::{Command, Finished, HostFile, NodeHost, ROOT},
-        puppet::{Applied, Apply, Puppet},
-    },
-    reason::Problem,
-    report::{LogEntry, Report},
-    run::paths::{CONFDIR, ENVIRONMENTS, RUNTIME, STATE},
-};
+use linuxaid_core::ports::host::{Command, Finished, HostFile, NodeHost, ROOT};
+use linuxaid_core::ports::puppet::report::{LogEntry, TransactionReport};
+use linuxaid_core::ports::puppet::{Applied, Apply, Puppet};
+use linuxaid_core::run::paths::{CONFDIR, ENVIRONMENTS, RUNTIME, STATE};
+use linuxaid_core::{assignment::Mode, reason::Problem};
 
 use self::log::Log;
 use crate::host::NsenterHost;
@@ -61,9 +56,10 @@ impl<'a> HostPuppet<'a> {
         Ok((finished, log.errors))
     }
 
-    fn report(&self) -> Result<Report, String> {
+    fn report(&self) -> Result<TransactionReport, String> {
         let file = self.host.files().read(&path("report.yaml"), ROOT).map_err(|error| error.to_string())?;
-        Report::parse(&file.ok_or("it wrote none")?.text()).map_err(|error| format!("it is unreadable: {error}"))
+        TransactionReport::parse(&file.ok_or("it wrote none")?.text())
+            .map_err(|error| format!("it is unreadable: {error}"))
     }
 }
 

@@ -5,14 +5,8 @@ use std::{
     io::{Seek, SeekFrom, Write},
 };
 
-use linuxaid_core::{
-    assignment::Mode,
-    hiera::SecretLayer,
-    outcome::wire,
-    ports::{cluster::JobOutput, host::FileFault},
-    reason::Reason,
-    report::Report,
-};
+use linuxaid_core::ports::{cluster::JobOutput, host::FileFault, puppet::report::TransactionReport};
+use linuxaid_core::{assignment::Mode, hiera::SecretLayer, outcome::wire, reason::Reason};
 use linuxaid_node::{host::Files, puppet::log::Log};
 use rustix::process::{Resource, Rlimit, getuid, setrlimit};
 
@@ -53,9 +47,9 @@ fn a_report_is_refused() {
         let rest = "status: unchanged\ntransaction_completed: true\nnoop: true\nlogs: []\n";
         format!("{}{rest}resource_statuses:\n  A:\n    events:\n    - desired_value: {value}\n", tenfold())
     };
-    assert!(Report::parse(&report("*a1")).is_ok());
-    assert!(Report::parse(&report("*a29")).is_err());
-    assert!(Report::parse(&report(&("[".repeat(1000) + &"]".repeat(1000)))).is_err());
+    assert!(TransactionReport::parse(&report("*a1")).is_ok());
+    assert!(TransactionReport::parse(&report("*a29")).is_err());
+    assert!(TransactionReport::parse(&report(&("[".repeat(1000) + &"]".repeat(1000)))).is_err());
 }
 
 #[test]

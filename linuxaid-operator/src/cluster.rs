@@ -15,21 +15,18 @@ use kube::{
     Resource,
     api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions},
 };
-use linuxaid_core::{
-    naming,
-    observed::{self, Body, Change, Kind, Object, Version},
-    ports::cluster::{Cluster, ClusterError, Creation, Event, JobOutput, NewJob, ReportWrite, SecretData},
-    reason::{Problem, Reason},
-    status::{NodeDetails, PoolStatus},
+use linuxaid_core::metadata;
+use linuxaid_core::observed::{self, Body, Change, Kind, Object, Version};
+use linuxaid_core::ports::cluster::{
+    Cluster, ClusterError, Creation, Event, JobOutput, NewJob, ReportWrite, SecretData,
 };
+use linuxaid_core::reason::{Problem, Reason};
+use linuxaid_core::status::{NodeDetails, PoolStatus};
 use serde_json::{Value, json};
 
 pub use self::api::Installation;
-use self::{
-    api::{Api, CallError},
-    events::Publisher,
-    watch::Watches,
-};
+use self::api::{Api, CallError};
+use self::{events::Publisher, watch::Watches};
 use crate::resources::{NodeReport, PoolRollout};
 
 /// Kubernetes, as one release's operator sees it. Dropping it ends its watches.
@@ -227,7 +224,7 @@ impl Cluster for KubeCluster {
         let pool = json!({
             "apiVersion": PoolRollout::api_version(&()),
             "kind": PoolRollout::kind(&()),
-            "metadata": { "name": name, "labels": { naming::POOL_LABEL: name } },
+            "metadata": { "name": name, "labels": { metadata::POOL_LABEL: name } },
             "spec": observed::Pool::default().spec,
         });
         self.create(Kind::Pool, &pool).await.map_err(|error| error.during_write(Kind::Pool, name))

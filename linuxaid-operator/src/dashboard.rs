@@ -15,11 +15,8 @@ use axum::{
 };
 use tokio::net::TcpListener;
 
-use crate::plugin::{
-    error::Error,
-    release::Release,
-    screen::{Screen, plain},
-};
+use crate::plugin::screen::{Screen, plain};
+use crate::plugin::{error::Error, release::Release};
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";

@@ -10,12 +10,8 @@ use std::{
 };
 
 use jiff::Timestamp;
-use linuxaid_core::{
-    assignment::Mode,
-    fleet::Pass,
-    reason::Reason,
-    status::{ConditionKind, Counts, NodeStatus, PoolStatus, Revocation, State, Truth},
-};
+use linuxaid_core::status::{ConditionKind, Counts, NodeStatus, PoolStatus, Revocation, State, Truth};
+use linuxaid_core::{assignment::Mode, fleet::Pass, reason::Reason};
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, EncodeMetric, MetricEncoder, text},
@@ -135,7 +131,11 @@ impl Pool {
         Self {
             counts: status.counts,
             enforcing: status.mode == Some(Mode::Enforce),
-            conditions: status.conditions.iter().map(|each| (each.kind, each.reason.clone(), each.status)).collect(),
+            conditions: status
+                .conditions
+                .iter()
+                .map(|each| (each.kind, each.reason.to_string(), each.status))
+                .collect(),
             certificate_expires_at: None,
             nodes: Vec::with_capacity(status.counts.nodes as usize),
             runs,

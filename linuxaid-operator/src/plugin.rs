@@ -19,14 +19,11 @@ pub(crate) mod wording;
 use std::{io::ErrorKind, process::ExitCode};
 
 use clap::Parser;
-use linuxaid_core::plan::Verdict;
+use linuxaid_core::view::change_plan::Verdict;
 
-use self::{
-    arguments::{Arguments, ClusterCommand, Command},
-    error::Error,
-    release::Release,
-    screen::{BAD, Screen, styled},
-};
+use self::arguments::{Arguments, ClusterCommand, Command};
+use self::screen::{BAD, Screen, styled};
+use self::{error::Error, release::Release};
 use crate::dashboard;
 
 /// Runs the command that the process was given.

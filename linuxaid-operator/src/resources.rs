@@ -6,10 +6,8 @@ use kube::{
     Resource,
     core::{NamespaceResourceScope, ObjectMeta},
 };
-use linuxaid_core::{
-    naming,
-    status::{NodeDetails, NodeStatus, PoolSpec, PoolStatus},
-};
+use linuxaid_core::metadata;
+use linuxaid_core::status::{NodeDetails, NodeStatus, PoolSpec, PoolStatus};
 use serde::Deserialize;
 
 /// The results of one node. It has no status subresource, so labels, status and details change in one write.
@@ -47,11 +45,11 @@ macro_rules! custom_resource {
             }
 
             fn group((): &()) -> Cow<'_, str> {
-                naming::GROUP.into()
+                metadata::GROUP.into()
             }
 
             fn version((): &()) -> Cow<'_, str> {
-                naming::VERSION.into()
+                metadata::VERSION.into()
             }
 
             fn plural((): &()) -> Cow<'_, str> {

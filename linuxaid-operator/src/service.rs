@@ -4,13 +4,11 @@ mod endpoints;
 mod lease;
 mod options;
 
-use std::{io::Read, path::Path, sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use linuxaid_core::{
-    fleet::{Operator, ReconcileError, Release},
-    ports::cluster::ClusterError,
-};
+use linuxaid_core::fleet::{Operator, ReconcileError, Release};
+use linuxaid_core::ports::cluster::ClusterError;
 use linuxaid_node::git::Git2;
 use tokio::{
     net::TcpListener,
@@ -127,10 +125,10 @@ impl Service {
                     Some(pass.wake_at)
                 }
                 Err(ReconcileError::NoSettings(why)) => return Err(Fatal::NoSettings(why)),
-                Err(ReconcileError::Cluster(error)) => {
+                Err(error) => {
                     match error {
-                        ClusterError::Conflict(_) => tracing::debug!("{error}"),
-                        ClusterError::Failed(_) => {
+                        ReconcileError::Cluster(ClusterError::Conflict(_)) => tracing::debug!("{error}"),
+                        _ => {
                             tracing::warn!("{error}; trying again in {retry:?}");
                             metrics.record_error();
                         }
@@ -161,9 +159,8 @@ impl Service {
 
     fn operator(&self, scratch: &Path) -> Result<Operator, Fatal> {
         let mut entropy = [0; 32];
-        std::fs::File::open("/dev/urandom")
-            .and_then(|mut random| random.read_exact(&mut entropy))
-            .map_err(|error| Fatal::System("read /dev/urandom", error))?;
+        getrandom::fill(&mut entropy)
+            .map_err(|error| Fatal::System("get random bytes", std::io::Error::other(error)))?;
         let release =
             Release { name: self.options.fullname.clone(), restarted_at: self.options.restart_time(), entropy };
         let cluster = KubeCluster::new(self.config.clone(), self.installation.clone())?;

@@ -9,7 +9,7 @@ use xshell::{Shell, cmd};
 use crate::cluster::Source;
 use crate::process::{Capture, step};
 use crate::tally::Tally;
-use crate::{codegen, e2e, embedding, prerequisites, tools, workspace};
+use crate::{codegen, e2e, embedding, layers, prerequisites, tools, workspace};
 
 /// What the core may depend on. None of these does I/O or reads a clock with the features that it uses.
 const PURE_CRATES: &[&str] = &[
@@ -18,6 +18,7 @@ const PURE_CRATES: &[&str] = &[
     "base64",
     "futures",
     "hmac",
+    "ipnet",
     "jiff",
     "mockall",
     "schemars",
@@ -31,6 +32,7 @@ const PURE_CRATES: &[&str] = &[
     "strsim",
     "thiserror",
     "tracing",
+    "wildmatch",
     "yaml_serde",
 ];
 /// What must not come in through those either.
@@ -46,6 +48,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("generated files", |_| codegen::run(true)),
     ("helm lint", |sh| cmd!(sh, "helm lint --strict chart --set certname=lint.example").text().map(drop)),
     ("the core does no I/O", core_is_pure),
+    ("the core's layers", layers::check),
     ("clippy", |sh| cargo(sh, "clippy --workspace --all-targets --locked -- --deny warnings")),
     ("a crate outside the checkout embeds the core", embedding::check),
 ];

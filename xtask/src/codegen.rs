@@ -15,7 +15,7 @@ pub fn run(check: bool) -> Result<()> {
     let sh = workspace::shell()?;
     let files = [
         ("chart/values.yaml", values::file()?),
-        ("chart/values.schema.json", format!("{:#}\n", linuxaid_core::values::schema())),
+        ("chart/values.schema.json", format!("{:#}\n", linuxaid_core::settings::values::schema())),
         ("chart/templates/_defaults.tpl", values::operator_defaults()),
         ("chart/definitions/nodereports.yaml", crds::node_report()?),
         ("chart/definitions/poolrollouts.yaml", crds::pool_rollout()?),

@@ -10,6 +10,7 @@ pub mod demo;
 pub mod e2e;
 mod embedding;
 pub mod image;
+mod layers;
 pub mod loopback;
 pub mod plugin;
 pub mod prerequisites;

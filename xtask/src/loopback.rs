@@ -24,11 +24,8 @@ pub use self::{
     relay::Relay,
 };
 pub use crate::cluster::{Api, NAMESPACE, RELEASE};
-use crate::{
-    cluster::git_server,
-    process::{Capture, Process, free_ports, retry},
-    tools, workspace,
-};
+use crate::process::{Capture, Process, free_ports, retry};
+use crate::{cluster::git_server, tools, workspace};
 
 /// How long anything may take on a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(180);

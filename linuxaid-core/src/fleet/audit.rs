@@ -2,18 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::{cache::Cache, record::Report};
-use crate::{
-    access::Inventory,
-    observed::Object,
-    ports::cluster::{Cluster, Event},
-    settings::Settings,
-    status::{ConditionKind, NodeStatus, PoolStatus, Stage, State, Truth},
-};
+use super::{cache::Cache, record::UpdatedReport};
+use crate::model::status::{ConditionKind, NodeStatus, PoolStatus, Stage, State, Truth};
+use crate::model::{assignment::Work, inventory::Inventory, observed::Object};
+use crate::ports::cluster::{Cluster, Event};
+use crate::settings::Settings;
 
 /// Logs a run before it is stored, so that a crash repeats the line instead of losing it.
-pub(super) fn run(report: &Report, settings: &Settings, cache: &Cache) {
-    let Report { node, run, .. } = report;
+pub(super) fn run(report: &UpdatedReport, settings: &Settings, cache: &Cache) {
+    let UpdatedReport { node, run, .. } = report;
     let Some(stored) = cache.nodes.get(node) else { return };
     let pool = cache.pool_of(node, settings).map(|pool| pool.name.as_str());
     let (job, node_uid) = (&run.assignment, &stored.uid);
@@ -27,7 +24,7 @@ pub(super) fn run(report: &Report, settings: &Settings, cache: &Cache) {
         revision = %job.revision,
         commit = %job.commit,
         mode = ?job.mode,
-        preview = job.preview,
+        preview = job.work() == Work::Preview,
         outcome = %run.state(),
         reason = run.result.problem.as_ref().map(|problem| problem.reason.to_string()),
         changes = run.result.changes,
@@ -78,7 +75,7 @@ pub(super) fn pool(cluster: &dyn Cluster, object: &Object, earlier: &PoolStatus,
         let before = earlier.condition(condition.kind);
         let is_new_revision = earlier.revision != status.revision;
         let is_news = before.is_none_or(|it| it.reason != condition.reason);
-        let (reason, message) = (&condition.reason, || condition.message.clone());
+        let (reason, message) = (&condition.reason.to_string(), || condition.message.clone());
         match (condition.kind, condition.status) {
             (ConditionKind::Halted, Truth::True) if is_news => decided("halt", "Halted", message()),
             (ConditionKind::SettingsValid | ConditionKind::RefResolved, Truth::False) if is_news => {
@@ -86,7 +83,7 @@ pub(super) fn pool(cluster: &dyn Cluster, object: &Object, earlier: &PoolStatus,
             }
             (ConditionKind::Progressing, _)
                 if (is_news || is_new_revision)
-                    && matches!(condition.stage(), Some(Stage::AwaitingApproval | Stage::WindowClosed)) =>
+                    && matches!(status.stage(), Some(Stage::AwaitingApproval | Stage::WindowClosed)) =>
             {
                 publish(cluster, object, false, reason, message());
             }

@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 
 use super::table::{AnyTable, Stored, Table};
-use crate::{
-    observed::{Body, Change, Job, JobWarning, Kind, Node, Object, Pod, Pool, Secret},
-    planner::Identity,
-    ports::cluster::{Cluster, ClusterError},
-    settings::{PoolSettings, Settings},
-    status::NodeStatus,
-};
+use crate::model::observed::{Body, Change, Job, JobWarning, Kind, Node, Object, Pod, Pool, Secret};
+use crate::model::status::NodeStatus;
+use crate::planner::Identity;
+use crate::ports::cluster::{Cluster, ClusterError};
+use crate::settings::{PoolSettings, Settings};
 
 #[derive(Default)]
 pub(super) struct Cache {
+    /// With which the names of Jobs start.
+    pub release: String,
     pub settings: Table<String>,
     pub secrets: Table<Secret>,
     pub pools: Table<Box<Pool>>,
@@ -27,13 +27,17 @@ pub(super) struct Cache {
 }
 
 impl Cache {
+    pub fn new(release: &str) -> Self {
+        Self { release: release.to_owned(), ..Self::default() }
+    }
+
     /// Catches up with the cluster, and says which kinds it listed.
     pub async fn refresh(&mut self, cluster: &dyn Cluster) -> Result<Vec<Kind>, ClusterError> {
         self.absorb(cluster.changes());
         let lost: Vec<_> = Kind::ALL.into_iter().filter(|kind| !self.listed.contains(kind)).collect();
         for kind in &lost {
             self.table(*kind).clear();
-            self.drop_shortlists(*kind);
+
             for object in cluster.list(*kind).await? {
                 self.put(object);
             }
@@ -47,15 +51,11 @@ impl Cache {
         let mut is_news = false;
         for change in changes {
             is_news |= match change {
-                Change::Put(object) => self.put_watched(object),
+                Change::Put(object) => self.put(object),
                 Change::Deleted { kind, name, version } => {
                     let job = self.jobs.get(&name).filter(|job| kind == Kind::Job && job.version <= version);
                     self.vanished.extend(job.map(|job| (*job.body).clone()));
-                    let was_known = self.table(kind).remove(&name, version);
-                    if was_known && kind == Kind::Report {
-                        self.drop_shortlists(kind);
-                    }
-                    was_known
+                    self.table(kind).remove(&name, version)
                 }
                 Change::Lost(kind) => self.listed.remove(&kind),
             };
@@ -71,13 +71,7 @@ impl Cache {
             // Only its version shows that a user's Secret changed.
             Body::Secret(body) => self.secrets.put(name, Stored { uid, version, body }) || !body.ours,
             Body::Pool(body) => self.pools.put(name, Stored { uid, version, body }),
-            Body::Report(body) => {
-                // The report of a node that was made anew no longer names the old node's last run.
-                if self.reports.get(&name).is_some_and(|old| old.body.node_uid != body.node_uid) {
-                    self.drop_shortlists(Kind::Report);
-                }
-                self.reports.put(name, Stored { uid, version, body })
-            }
+            Body::Report(body) => self.reports.put(name, Stored { uid, version, body }),
             Body::Job(body) => self.jobs.put(name, Stored { uid, version, body }),
             Body::Pod(body) => self.pods.put(name, Stored { uid, version, body }),
             Body::JobWarning(body) => self.warnings.put(name, Stored { uid, version, body }),
@@ -91,9 +85,6 @@ impl Cache {
     /// Notes that we deleted an object.
     pub fn forget(&mut self, kind: Kind, name: &str) {
         self.table(kind).forget(name);
-        if kind == Kind::Report {
-            self.drop_shortlists(kind);
-        }
     }
 
     /// Has a kind listed again before the next pass, as after a write that may or may not have happened.
@@ -114,25 +105,6 @@ impl Cache {
     /// Whether no kind waits to be listed again.
     pub fn is_whole(&self) -> bool {
         self.listed.len() == Kind::ALL.len()
-    }
-
-    fn put_watched(&mut self, object: Object) -> bool {
-        let kind = object.body.kind();
-        let is_open_job = kind == Kind::Job
-            && self.jobs.shortlist.as_ref().is_some_and(|names| names.contains(&object.name))
-            && self.jobs.get(&object.name).is_some_and(|job| job.uid == object.uid);
-        let is_news = self.put(object);
-        if is_news && !is_open_job {
-            self.drop_shortlists(kind);
-        }
-        is_news
-    }
-
-    /// A surprise about a report or a Job can reopen a Job that was settled, and with it pods that have ended.
-    fn drop_shortlists(&mut self, surprise: Kind) {
-        if matches!(surprise, Kind::Report | Kind::Job) {
-            (self.jobs.shortlist, self.pods.shortlist) = (None, None);
-        }
     }
 
     fn table(&mut self, kind: Kind) -> &mut dyn AnyTable {

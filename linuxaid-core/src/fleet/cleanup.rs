@@ -5,11 +5,9 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
-use super::{CALLS_AT_ONCE, Operator, configuration::Configuration, survey::Survey, vault::Item};
-use crate::{
-    observed::Kind,
-    ports::cluster::{Cluster, ClusterError},
-};
+use super::{CALLS_AT_ONCE, Operator, configuration::Configuration, job_index::JobIndex, secret_store::StoredSecret};
+use crate::model::observed::Kind;
+use crate::ports::cluster::{Cluster, ClusterError};
 
 const CHORES_PER_PASS: usize = 48;
 
@@ -55,13 +53,13 @@ impl Operator {
 
     fn chores(&self, configuration: &Configuration, strays: &[String], now: Timestamp) -> Vec<(String, Chore)> {
         let (cache, settings) = (&self.cache, &configuration.settings);
-        let survey = Survey::new(cache);
+        let job_index = JobIndex::new(cache);
         let is_managed = |node: &str| cache.pool_of(node, settings).is_some();
-        let ours = survey.open_jobs.iter().copied().filter(|(_, job)| job.body.assignment.is_some());
+        let ours = job_index.open_jobs.iter().copied().filter(|(_, job)| job.body.assignment.is_some());
         let jobs = ours.filter_map(|(name, job)| {
-            let is_saved = survey.unsaved(&job.body).is_none();
-            let is_stray = survey.assignment(&job.body).is_none() || !is_managed(&job.body.node);
-            if is_stray || (is_saved && survey.is_live(job)) {
+            let is_saved = job_index.unsaved(&job.body).is_none();
+            let is_stray = job_index.assignment(&job.body).is_none() || !is_managed(&job.body.node);
+            if is_stray || (is_saved && job_index.is_live(job)) {
                 return Some((name, Chore::DeleteJob { uid: job.uid.clone() }));
             }
             let expiry = || (name, Chore::ExpireJob { uid: job.uid.clone(), seconds: settings.job.ttl_seconds });
@@ -69,7 +67,7 @@ impl Operator {
         });
         let reports = strays.iter().map(|name| (name.as_str(), Chore::DeleteReport));
         let pools = cache.pools.iter().filter(|(name, _)| !settings.pools.iter().any(|pool| pool.name == *name));
-        let needed = self.needed_secrets(configuration, &survey);
+        let needed = self.needed_secrets(configuration, &job_index);
         let secrets = cache
             .secrets
             .iter()
@@ -83,17 +81,17 @@ impl Operator {
     }
 
     /// None while we may not know of every Job and pool that names one.
-    fn needed_secrets(&self, configuration: &Configuration, survey: &Survey) -> Option<BTreeSet<String>> {
+    fn needed_secrets(&self, configuration: &Configuration, job_index: &JobIndex) -> Option<BTreeSet<String>> {
         let cache = Some(&self.cache).filter(|cache| cache.is_whole())?;
         let named = cache.pools.iter().flat_map(|(_, pool)| [pool.body.status.revision, pool.body.status.rolled_out]);
         let revisions = named.flatten().chain(self.targets.revisions().map(|revision| revision.id()));
         let shared = self.targets.revisions().map(|it| configuration.inputs_secret(it, it.shared_inputs()));
-        let mounted = survey.open_jobs.iter().filter_map(|(_, job)| job.body.assignment.as_ref());
+        let mounted = job_index.open_jobs.iter().filter_map(|(_, job)| job.body.assignment.as_ref());
         let inputs: BTreeSet<_> = shared.chain(mounted.map(|assignment| assignment.secret)).collect();
-        let items = [Item::Salt, Item::Settings(configuration.valid_hash)]
+        let items = [StoredSecret::Salt, StoredSecret::Settings(configuration.valid_hash)]
             .into_iter()
-            .chain(revisions.map(Item::Revision))
-            .chain(inputs.into_iter().map(Item::Inputs));
+            .chain(revisions.map(StoredSecret::Revision))
+            .chain(inputs.into_iter().map(StoredSecret::Inputs));
         Some(items.map(|item| item.name(&self.release.name)).collect())
     }
 }

@@ -2,22 +2,14 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{
-    ReconcileError,
-    cache::Cache,
-    vault::{Item, Vault},
-};
-use crate::{
-    hash::ShortHash,
-    hiera::SecretLayer,
-    inputs::Overlay,
-    observed::Version,
-    planner::ReleaseView,
-    ports::{cluster::ClusterError, git::GitAccess},
-    reason::{Problem, Reason},
-    revision::{Revision, Salt},
-    settings::Settings,
-};
+use super::secret_store::{SecretStore, StoredSecret};
+use super::{ReconcileError, cache::Cache};
+use crate::model::hash::{InputsHash, InputsSecretId, OverlayHash, RevocationHash, Salt, ShortHash};
+use crate::model::reason::{Problem, Reason};
+use crate::model::{inputs::Overlay, observed::Version};
+use crate::ports::{cluster::ClusterError, git::GitAccess};
+use crate::settings::{Settings, revision::Revision};
+use crate::{hiera::SecretLayer, planner::ReleaseView};
 
 pub(super) struct Configuration {
     pub settings: Arc<Settings>,
@@ -37,23 +29,27 @@ pub(super) struct Configuration {
 
 impl Configuration {
     /// Reads whatever changed since `earlier`.
-    pub async fn read(earlier: Option<Self>, vault: &mut Vault, cache: &mut Cache) -> Result<Self, ReconcileError> {
+    pub async fn read(
+        earlier: Option<Self>,
+        store: &mut SecretStore,
+        cache: &mut Cache,
+    ) -> Result<Self, ReconcileError> {
         let missing = || ClusterError::Failed("the release's settings ConfigMap does not exist".to_owned());
         let (_, stored) = cache.settings.iter().next().ok_or_else(missing)?;
         let (version, unchanged) = (stored.version, earlier.as_ref().filter(|it| it.version == stored.version));
         let settings_hash = unchanged.map_or_else(|| ShortHash::of_bytes(&stored.body), |it| it.view.settings_hash);
-        let salt = vault.salt(cache).await?;
+        let salt = store.salt(cache).await?;
         let (settings, valid_hash, rejected) = match earlier.filter(|it| it.view.settings_hash == settings_hash) {
             Some(earlier) if earlier.versions == versions(&earlier.settings, cache) => {
                 return Ok(Self { version, ..earlier });
             }
             Some(earlier) => (earlier.settings, earlier.valid_hash, earlier.view.rejected),
-            None => settings_in_force(vault, cache).await?,
+            None => settings_in_force(store, cache).await?,
         };
 
         let mut contents = BTreeMap::new();
         for name in named_secrets(&settings) {
-            contents.insert(name, vault.cluster.secret(name).await?);
+            contents.insert(name, store.cluster.secret(name).await?);
         }
         let content = |name: &str| {
             let message = || format!("The Secret {name} does not exist. Create it in the release's namespace.");
@@ -65,8 +61,15 @@ impl Configuration {
         let view = ReleaseView {
             settings_hash,
             rejected,
-            overlay: ShortHash::of(&(salt, but_for_keys, mounted, &settings.pod.image, &settings.pod.pull_secrets)),
-            revoked_keys: (!overlay.revoked_keys.is_empty()).then(|| ShortHash::of(&overlay.revoked_keys)),
+            overlay: OverlayHash(ShortHash::of(&(
+                salt,
+                but_for_keys,
+                mounted,
+                &settings.pod.image,
+                &settings.pod.pull_secrets,
+            ))),
+            revoked_keys: (!overlay.revoked_keys.is_empty())
+                .then(|| RevocationHash(ShortHash::of(&overlay.revoked_keys))),
             missing_secret: overlay.secrets.iter().find_map(|name| content(name).err()),
         };
         let git_secret = overlay.secrets.git.as_deref().map(content).transpose();
@@ -93,14 +96,9 @@ impl Configuration {
     }
 
     /// Names the Secret with one set of a revision's inputs.
-    pub fn inputs_secret(&self, revision: &Revision, inputs: ShortHash) -> ShortHash {
-        ShortHash::of(&(
-            revision.id(),
-            inputs,
-            self.view.overlay,
-            self.view.revoked_keys,
-            self.credentials_fit(revision),
-        ))
+    pub fn inputs_secret(&self, revision: &Revision, inputs: InputsHash) -> InputsSecretId {
+        let ReleaseView { overlay, revoked_keys, .. } = self.view;
+        InputsSecretId(ShortHash::of(&(revision.id(), inputs, overlay, revoked_keys, self.credentials_fit(revision))))
     }
 
     fn credentials_fit(&self, revision: &Revision) -> (bool, bool) {
@@ -111,14 +109,14 @@ impl Configuration {
 
 /// The newest settings if they are valid; else the last valid ones, their hash, and why.
 async fn settings_in_force(
-    vault: &Vault,
+    store: &SecretStore,
     cache: &mut Cache,
 ) -> Result<(Arc<Settings>, ShortHash, Option<String>), ReconcileError> {
     let text: String = cache.settings.iter().map(|(_, stored)| stored.body.as_str()).collect();
     let invalid = match Settings::parse(&text) {
         Ok(settings) => {
             let hash = ShortHash::of_bytes(&text);
-            vault.keep(cache, Item::Settings(hash), || text.into()).await?;
+            store.keep(cache, StoredSecret::Settings(hash), || text.into()).await?;
             settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
             tracing::info!(settings_hash = %hash, "the settings are in force");
             return Ok((Arc::new(settings), hash, None));
@@ -126,8 +124,8 @@ async fn settings_in_force(
         Err(invalid) => invalid,
     };
     let none = || ReconcileError::NoSettings(format!("the values are invalid:\n{invalid}"));
-    let hash = vault.last_settings(cache).ok_or_else(none)?;
-    let stored = vault.read(cache, Item::Settings(hash)).await?.unwrap_or_default();
+    let hash = store.last_settings(cache).ok_or_else(none)?;
+    let stored = store.read(cache, StoredSecret::Settings(hash)).await?.unwrap_or_default();
     let mut settings = Settings::parse(&String::from_utf8_lossy(&stored)).map_err(|_| none())?;
     settings.apply_safety(&text);
     let why = format!("The values are invalid, so the last valid ones stay in force:\n{invalid}");

@@ -6,21 +6,16 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
 use super::{
-    CALLS_AT_ONCE, Operator, Release, cache::Cache, configuration::Configuration, results::Unsaved, survey::Survey,
-    targets::Target, vault::Item,
+    CALLS_AT_ONCE, Operator, Release, cache::Cache, configuration::Configuration, job_index::JobIndex,
+    results::Unsaved, secret_store::StoredSecret, targets::PoolRevisions,
 };
-use crate::{
-    assignment::{Assignment, Briefing, Mode},
-    hash::ShortHash,
-    naming,
-    observed::{JobPhase, Kind},
-    planner::{Member, PoolView, Start, Trigger},
-    ports::cluster::{Cluster, ClusterError, Creation, NewJob},
-    reason::Reason,
-    revision::Revision,
-    schedule,
-    status::PoolStatus,
-};
+use crate::model::assignment::{Assignment, Briefing, Mode, Work};
+use crate::model::hash::{RunId, ShortHash};
+use crate::model::observed::{JobPhase, Kind};
+use crate::model::{metadata, reason::Reason, status::PoolStatus};
+use crate::planner::{Member, PoolView, Start, Trigger, schedule};
+use crate::ports::cluster::{Cluster, ClusterError, Creation, NewJob};
+use crate::settings::revision::Revision;
 
 /// The Job controller serves the whole cluster, and a Job's deadline runs while it waits in that queue.
 const JOBS_WITHOUT_PODS: usize = 16;
@@ -43,17 +38,19 @@ pub(super) struct Withdrawal {
 }
 
 /// How many Jobs may be created now.
-pub(super) fn room(survey: &Survey) -> usize {
-    let active =
-        survey.open_jobs.iter().filter(|(_, job)| job.body.phase == JobPhase::Active && job.body.assignment.is_some());
-    JOBS_WITHOUT_PODS.saturating_sub(active.filter(|(_, job)| survey.agents(job).next().is_none()).count())
+pub(super) fn room(job_index: &JobIndex) -> usize {
+    let active = job_index
+        .open_jobs
+        .iter()
+        .filter(|(_, job)| job.body.phase == JobPhase::Active && job.body.assignment.is_some());
+    JOBS_WITHOUT_PODS.saturating_sub(active.filter(|(_, job)| job_index.agents(job).next().is_none()).count())
 }
 
 impl Launch {
     pub fn new(
         release: &Release,
         configuration: &Configuration,
-        target: &Target,
+        target: &PoolRevisions,
         view: &PoolView,
         status: &PoolStatus,
         start: &Start,
@@ -63,11 +60,11 @@ impl Launch {
         let revision = Arc::clone(target.revisions().find(|revision| revision.id() == start.revision.id())?);
         let inputs = revision.inputs(member.name);
         let assignment = Assignment {
-            id: ShortHash::of(&(configuration.salt, member.identity.uid, member.report.last_saved, now)),
+            id: RunId(ShortHash::of(&(configuration.salt, member.identity.uid, member.report.last_saved, now))),
             started_at: now,
             node: member.identity.uid,
             boot: member.identity.boot,
-            mode: start.mode,
+            mode: start.work.mode(),
             revision: revision.id(),
             commit: revision.program().code.repo.commit.clone(),
             inputs,
@@ -76,10 +73,10 @@ impl Launch {
             revocation: view.revocation(),
             epoch: status.epoch,
             rolled_out: status.rolled_out,
-            trial: start.trial,
-            request: start.request,
-            preview: start.preview,
-            report_only: start.report_only,
+            trial: if let Work::Trial(trial) = start.work { Some(trial) } else { None },
+            request: start.request.map(|request| request.accepted_at),
+            preview: start.work == Work::Preview,
+            report_only: start.work == Work::RequestedReport,
             was_failing: start.was_failing,
         };
         let briefing = Briefing {
@@ -87,19 +84,19 @@ impl Launch {
             node: member.name.to_owned(),
             pool: view.settings.name.clone(),
             labels: member.node.labels.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
-            mode: start.mode,
+            mode: start.work.mode(),
             revision: revision.id(),
             remove_revoked_keys: view.settings.enforce,
             deadline_seconds: settings.job.deadline_seconds,
-            debug: start.debug,
+            debug: start.request.is_some_and(|request| request.debug),
             confirm_within_seconds: match start.trigger {
                 Trigger::Slot => schedule::confirm_within(view.settings.interval).as_secs(),
                 _ => 0,
             },
         };
         let job = NewJob {
-            name: naming::job_name(&release.name, member.name),
-            inputs_secret: Item::Inputs(assignment.secret).name(&release.name),
+            name: metadata::job_name(&release.name, member.name),
+            inputs_secret: StoredSecret::Inputs(assignment.secret).name(&release.name),
             assignment,
             briefing,
             secrets: configuration.overlay_for(&revision).secrets,
@@ -112,16 +109,16 @@ impl Launch {
 }
 
 impl Withdrawal {
-    pub fn of(member: &Member, survey: &Survey, release: &Release) -> Option<Self> {
+    pub fn of(member: &Member, job_index: &JobIndex, release: &Release) -> Option<Self> {
         let (assignment, node) = (member.activity.assignment()?, member.name.to_owned());
         let why = if member.node.ready {
-            let may_have_changed_it = assignment.mode == Mode::Enforce && survey.has_unfinished_pod(&node);
+            let may_have_changed_it = assignment.mode == Mode::Enforce && job_index.has_unfinished_pod(&node);
             may_have_changed_it.then_some("The Job was no longer allowed, and was deleted as its pod was starting.")
         } else {
             Some("The node went NotReady before the run reported.")
         };
         let result = why.map(|why| Unsaved::lost(assignment, Reason::Interrupted, why));
-        Some(Self { job: naming::job_name(&release.name, &node), node, result })
+        Some(Self { job: metadata::job_name(&release.name, &node), node, result })
     }
 }
 
@@ -134,7 +131,7 @@ impl Operator {
                 let inputs = revision.run_inputs(node, configuration.overlay_for(&revision));
                 serde_json::to_vec(&inputs).expect("inputs have string keys")
             };
-            match self.vault.keep(&mut self.cache, Item::Inputs(job.assignment.secret), inputs).await {
+            match self.store.keep(&mut self.cache, StoredSecret::Inputs(job.assignment.secret), inputs).await {
                 Ok(()) => {
                     tracing::debug!(node, ?trigger, mode = ?job.assignment.mode, revision = %revision.id(), "starting a run");
                     jobs.push(job);

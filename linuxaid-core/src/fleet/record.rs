@@ -2,13 +2,10 @@
 
 use jiff::Timestamp;
 
-use crate::{
-    access::Inventory,
-    assignment::Assignment,
-    outcome::{AccessSummary, Outcome, json_bytes},
-    reason::Class,
-    status::{HistoryEntry, NodeDetails, NodeStatus, Revocation, RunRecord},
-};
+use crate::model::assignment::{Assignment, Work};
+use crate::model::outcome::{AccessSummary, Outcome, json_bytes};
+use crate::model::status::{HistoryEntry, NodeDetails, NodeStatus, Revocation, RunRecord};
+use crate::model::{inventory::Inventory, reason::Class};
 
 const REPORT_BYTES: usize = 16_000;
 /// For the object's metadata, and for what the status gains between results.
@@ -16,7 +13,7 @@ const RESERVED_BYTES: usize = 3_000;
 const HISTORY: usize = 10;
 
 /// A report with a result that is not stored yet.
-pub(super) struct Report {
+pub(super) struct UpdatedReport {
     pub node: String,
     pub status: NodeStatus,
     pub details: NodeDetails,
@@ -25,7 +22,7 @@ pub(super) struct Report {
     pub earlier_access: Option<Inventory>,
 }
 
-impl Report {
+impl UpdatedReport {
     pub fn after(
         node: String,
         mut status: NodeStatus,
@@ -35,10 +32,10 @@ impl Report {
         finished_at: Timestamp,
     ) -> Self {
         let Outcome { summary, findings, access } = outcome;
-        let mut run = RunRecord { assignment, result: summary, finished_at, passing_failures: 0 };
-        if run.class() == Some(Class::Passing) {
-            let earlier = if run.assignment.preview { &status.preview } else { &status.last_run };
-            run.passing_failures = earlier.as_ref().map_or(0, |earlier| earlier.passing_failures) + 1;
+        let mut run = RunRecord { assignment, result: summary, finished_at, transient_failures: 0 };
+        if run.class() == Some(Class::Transient) {
+            let earlier = if run.assignment.work() == Work::Preview { &status.preview } else { &status.last_run };
+            run.transient_failures = earlier.as_ref().map_or(0, |earlier| earlier.transient_failures) + 1;
         }
         note_revocation(&mut status, &run);
         let mut earlier_access = None;
@@ -49,7 +46,7 @@ impl Report {
         }
         status.last_saved = Some(run.assignment.id);
         status.managed_since.get_or_insert(run.assignment.started_at);
-        if run.assignment.preview {
+        if run.assignment.work() == Work::Preview {
             (status.preview, details.preview) = (Some(Box::new(run.clone())), Some(findings));
         } else {
             note_run(&mut status, &run);
@@ -82,7 +79,7 @@ fn note_run(status: &mut NodeStatus, run: &RunRecord) {
 fn note_revocation(status: &mut NodeStatus, run: &RunRecord) {
     let same_keys = status.last_run.as_ref().is_some_and(|it| it.assignment.revocation == run.assignment.revocation);
     status.revocation = match run.result.access {
-        _ if run.assignment.preview && !same_keys => status.revocation,
+        _ if run.assignment.work() == Work::Preview && !same_keys => status.revocation,
         Some(AccessSummary { revoked_keys: 1.., .. }) => Some(Revocation::Remains),
         Some(AccessSummary { incomplete: false, .. }) => Some(Revocation::Gone),
         None if same_keys => status.revocation,
@@ -96,7 +93,7 @@ fn history_entry(run: &RunRecord) -> HistoryEntry {
         state: run.state(),
         reason: run.result.problem.as_ref().map(|problem| problem.reason),
         mode: run.assignment.mode,
-        preview: run.assignment.preview,
+        preview: run.assignment.work() == Work::Preview,
         revision: run.assignment.revision,
         changes: run.result.changes,
         duration_ms: run.result.duration_ms,

@@ -10,19 +10,14 @@ use futures::{
 use jiff::{SignedDuration, Timestamp};
 
 use super::configuration::Configuration;
-use crate::{
-    code::Code,
-    hash::ShortHash,
-    names::GitRef,
-    ports::git::Git,
-    reason::Problem,
-    schedule::{back_off, later},
-};
+use crate::model::{code::Code, hash::ShortHash, names::GitRef, reason::Problem};
+use crate::planner::schedule::{back_off, later};
+use crate::ports::git::Git;
 
 /// How long new settings wait for a fresh answer, so that a push and the values that need it make one revision.
-const PATIENCE: SignedDuration = SignedDuration::from_secs(3);
+const ANSWER_WAIT: SignedDuration = SignedDuration::from_secs(3);
 
-pub(super) struct Refs {
+pub(super) struct RefLookups {
     git: Arc<dyn Git>,
     url: String,
     generation: Option<ShortHash>,
@@ -41,12 +36,12 @@ pub(super) struct Lookup {
     failures_in_a_row: u32,
     /// None while a lookup is under way.
     next_at: Option<Timestamp>,
-    patient_until: Option<Timestamp>,
+    awaited_until: Option<Timestamp>,
 }
 
 type Answer = (Option<GitRef>, Result<Code, Problem>);
 
-impl Refs {
+impl RefLookups {
     pub fn new(git: Arc<dyn Git>) -> Self {
         let (lookups, asked, answers) = Default::default();
         Self { git, url: String::new(), generation: None, lookups, asked, answers, failures: 0 }
@@ -62,7 +57,7 @@ impl Refs {
             for pool in &settings.pools {
                 self.lookups.entry(pool.reference.clone()).or_insert_with(|| Lookup {
                     next_at: Some(now),
-                    patient_until: Some(later(now, PATIENCE)),
+                    awaited_until: Some(later(now, ANSWER_WAIT)),
                     ..earlier.remove(&pool.reference).unwrap_or_default()
                 });
             }
@@ -98,7 +93,7 @@ impl Refs {
     }
 
     pub fn wake_at(&self, now: Timestamp) -> Option<Timestamp> {
-        let times = self.lookups.values().flat_map(|lookup| [lookup.next_at, lookup.patient_until]);
+        let times = self.lookups.values().flat_map(|lookup| [lookup.next_at, lookup.awaited_until]);
         times.flatten().filter(|time| *time > now).min()
     }
 
@@ -110,7 +105,7 @@ impl Refs {
 impl Lookup {
     /// Whether an answer for the new settings is still worth waiting for.
     pub fn is_awaited(&self, now: Timestamp) -> bool {
-        self.patient_until.is_some_and(|time| now < time)
+        self.awaited_until.is_some_and(|time| now < time)
     }
 
     fn note(&mut self, answer: Result<Code, Problem>, poll_interval: SignedDuration, now: Timestamp) {
@@ -123,6 +118,6 @@ impl Lookup {
                 (self.error, self.failures_in_a_row) = (Some(problem), self.failures_in_a_row + 1);
             }
         }
-        (self.next_at, self.patient_until) = (Some(later(now, wait)), None);
+        (self.next_at, self.awaited_until) = (Some(later(now, wait)), None);
     }
 }

@@ -4,18 +4,15 @@ use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    CALLS_AT_ONCE, Operator, audit, cache::Cache, configuration::Configuration, jobs::DEADLINE_MARGIN_SECONDS,
-    record::Report, survey::Survey, table::Stored,
+    CALLS_AT_ONCE, Operator, audit, cache::Cache, configuration::Configuration, job_index::JobIndex,
+    jobs::DEADLINE_MARGIN_SECONDS, record::UpdatedReport, table::Stored,
 };
-use crate::{
-    assignment::{Assignment, Mode},
-    observed::{Container, Job, JobPhase, Kind},
-    outcome::{Outcome, wire},
-    ports::cluster::{Cluster, ClusterError},
-    reason::{Problem, Reason},
-    schedule::later,
-    settings::Settings,
-};
+use crate::model::assignment::{Assignment, Mode};
+use crate::model::observed::{Container, Job, JobPhase, Kind};
+use crate::model::outcome::{Outcome, wire};
+use crate::model::reason::{Problem, Reason};
+use crate::ports::cluster::{Cluster, ClusterError};
+use crate::{planner::schedule::later, settings::Settings};
 
 const RESULTS_PER_PASS: usize = 32;
 const START_SECONDS: u64 = 300;
@@ -65,7 +62,7 @@ impl Operator {
         configuration: &Configuration,
         are_pods_fresh: bool,
         now: Timestamp,
-    ) -> Vec<Report> {
+    ) -> Vec<UpdatedReport> {
         let mut ended = self.ended_runs(&configuration.settings, now);
         // That a pod has not started may only mean that its watch lags.
         let is_stuck = |ended: &mut Ended| ended.otherwise.reason() == Some(Reason::PodStuck);
@@ -91,9 +88,9 @@ impl Operator {
 
     fn ended_runs(&mut self, settings: &Settings, now: Timestamp) -> Vec<Ended> {
         let vanished = std::mem::take(&mut self.cache.vanished);
-        let (cache, survey) = (&self.cache, Survey::new(&self.cache));
+        let (cache, job_index) = (&self.cache, JobIndex::new(&self.cache));
         for job in &vanished {
-            if let Some(assignment) = survey.unsaved(job) {
+            if let Some(assignment) = job_index.unsaved(job) {
                 let lost = Unsaved::lost(assignment, Reason::Interrupted, "The Job was deleted before it reported.");
                 self.unsaved.insert(job.node.clone(), lost);
             }
@@ -111,9 +108,9 @@ impl Operator {
             was_repeated: false,
             otherwise: run.clone(),
         });
-        let with_job = survey.open_jobs.iter().filter_map(|(_, job)| {
-            let assignment = survey.unsaved(&job.body).filter(|_| !self.unsaved.contains_key(&job.body.node))?;
-            ending(cache, &survey, job, assignment, settings, now).filter(|_| is_managed(&job.body.node, assignment))
+        let with_job = job_index.open_jobs.iter().filter_map(|(_, job)| {
+            let assignment = job_index.unsaved(&job.body).filter(|_| !self.unsaved.contains_key(&job.body.node))?;
+            ending(cache, &job_index, job, assignment, settings, now).filter(|_| is_managed(&job.body.node, assignment))
         });
         without_job
             .chain(with_job)
@@ -126,23 +123,23 @@ impl Operator {
 /// How a Job ended, or why it never will; none while it may still report.
 fn ending<'a>(
     cache: &Cache,
-    survey: &Survey<'a>,
+    job_index: &JobIndex<'a>,
     job: &'a Stored<Box<Job>>,
     assignment: &Assignment,
     settings: &Settings,
     now: Timestamp,
 ) -> Option<Ended> {
-    let has_succeeded = survey.agents(job).any(|agent| *agent == Container::Exited(0));
-    let was_repeated = survey.agents(job).count() > 1 || (job.body.has_failed_pod && has_succeeded);
+    let has_succeeded = job_index.agents(job).any(|agent| *agent == Container::Exited(0));
+    let was_repeated = job_index.agents(job).count() > 1 || (job.body.has_failed_pod && has_succeeded);
     let ended = |job_uid, otherwise| Some(Ended { node: job.body.node.clone(), job_uid, was_repeated, otherwise });
     let refused = |reason, message| Unsaved::refused(assignment, Problem::new(reason, message));
-    let failures = survey.agents(job).filter(|agent| matches!(agent, Container::Exited(_) | Container::Rejected(_)));
+    let failures = job_index.agents(job).filter(|agent| matches!(agent, Container::Exited(_) | Container::Rejected(_)));
     // The agent's exit decides, as a sidecar could keep the Job going.
     let is_over =
         job.body.phase != JobPhase::Active || has_succeeded || failures.count() > settings.job.backoff_limit as usize;
     if is_over {
         let same_boot = cache.nodes.get(&job.body.node).is_some_and(|node| node.body.1.boot == assignment.boot);
-        let rejection = survey.agents(job).find_map(|agent| match agent {
+        let rejection = job_index.agents(job).find_map(|agent| match agent {
             Container::Rejected(message) => Some(format!("The pod failed before the run reported: {message}")),
             _ => None,
         });
@@ -155,7 +152,7 @@ fn ending<'a>(
         };
         return ended(Some(job.uid.clone()), Unsaved::lost(assignment, reason, message));
     }
-    let stuck = survey.agents(job).find_map(|agent| match agent {
+    let stuck = job_index.agents(job).find_map(|agent| match agent {
         Container::Waiting { reason, message } if IMAGE_FAULTS.contains(&reason.as_str()) => {
             Some(refused(Reason::ImagePull, format!("The agent's image cannot be pulled: {reason}: {message}")))
         }
@@ -164,11 +161,11 @@ fn ending<'a>(
         }
         _ => None,
     });
-    let has_no_pod = survey.agents(job).next().is_none();
+    let has_no_pod = job_index.agents(job).next().is_none();
     let warning = || cache.warnings.iter().take_while(|_| has_no_pod).find(|(_, it)| it.body.job_uid == job.uid);
     let rejected = || warning().map(|(_, it)| refused(Reason::PodRejected, it.body.message.clone()));
     let is_ready = || cache.nodes.get(&job.body.node).is_some_and(|node| node.body.0.ready);
-    let is_late = start_by(assignment, settings) <= now && survey.is_starting(job) && is_ready();
+    let is_late = start_by(assignment, settings) <= now && job_index.is_starting(job) && is_ready();
     let late = || is_late.then(|| refused(Reason::PodStuck, Reason::PodStuck.advice().to_owned()));
     ended(None, stuck.or_else(rejected).or_else(late)?)
 }
@@ -184,7 +181,7 @@ async fn read(
     cache: &Cache,
     ended: Ended,
     now: Timestamp,
-) -> (String, Result<Report, ClusterError>) {
+) -> (String, Result<UpdatedReport, ClusterError>) {
     let timed_out = ended.otherwise.reason() == Some(Reason::TimedOut);
     let Ended { node, job_uid, was_repeated, otherwise: Unsaved { assignment, mut outcome } } = ended;
     let report = async {
@@ -203,7 +200,7 @@ async fn read(
         let stored = cache.report(&node);
         let details = if stored.is_some() { cluster.report_details(&node).await? } else { None };
         let (status, details) = (stored.cloned().unwrap_or_default(), details.unwrap_or_default());
-        Ok(Report::after(node.clone(), status, details, assignment, outcome, finished_at))
+        Ok(UpdatedReport::after(node.clone(), status, details, assignment, outcome, finished_at))
     };
     let report = report.await;
     (node, report)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::observed::Version;
+use crate::model::observed::Version;
 
 pub(super) struct Table<T> {
     objects: BTreeMap<String, Stored<T>>,
@@ -57,11 +57,17 @@ impl<T: PartialEq> Table<T> {
             return false;
         }
         let is_news = old.is_none_or(|old| old.uid != new.uid || old.body != new.body);
-        if is_news && let Some(shortlist) = &mut self.shortlist {
-            shortlist.insert(name.clone());
+        if is_news {
+            self.note_change(&name);
         }
         self.objects.insert(name, new);
         is_news
+    }
+}
+
+impl<T> Table<T> {
+    fn note_change(&mut self, name: &str) {
+        self.shortlist.iter_mut().for_each(|names| _ = names.insert(name.to_owned()));
     }
 }
 
@@ -71,12 +77,14 @@ impl<T> AnyTable for Table<T> {
     }
 
     fn forget(&mut self, name: &str) {
+        self.note_change(name);
         if let Some((name, Stored { uid, version, .. })) = self.objects.remove_entry(name) {
             self.deleted.insert(name, Stored { uid, version, body: () });
         }
     }
 
     fn remove(&mut self, name: &str, version: Version) -> bool {
+        self.note_change(name);
         if self.deleted.get(name).is_some_and(|gone| gone.version <= version) {
             self.deleted.remove(name);
         }

@@ -7,29 +7,24 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{
-    cache::Cache,
-    configuration::Configuration,
-    refs::{Lookup, Refs},
-    vault::{Item, Vault},
-};
-use crate::{
-    hash::ShortHash,
-    outcome::text::clip,
-    ports::cluster::ClusterError,
-    reason::{Problem, Reason},
-    revision::{Ingredients, Revision},
-    settings::PoolSettings,
-};
+use super::refs::{Lookup, RefLookups};
+use super::secret_store::{SecretStore, StoredSecret};
+use super::{cache::Cache, configuration::Configuration};
+use crate::model::hash::{RevisionId, ShortHash};
+use crate::model::reason::{Problem, Reason};
+use crate::model::text::clip;
+use crate::ports::cluster::ClusterError;
+use crate::settings::PoolSettings;
+use crate::settings::revision::{Ingredients, Revision};
 
 /// An obstacle is repeated in reports, whose size is bounded.
 const OBSTACLE_BYTES: usize = 1_000;
 
 #[derive(Default)]
-pub(super) struct Targets(BTreeMap<String, Target>);
+pub(super) struct Targets(BTreeMap<String, PoolRevisions>);
 
 #[derive(Default)]
-pub(super) struct Target {
+pub(super) struct PoolRevisions {
     /// With an obstacle, the last revision that could be made.
     pub current: Option<Arc<Revision>>,
     pub rolled_out: Option<Arc<Revision>>,
@@ -45,8 +40,8 @@ impl Targets {
     pub async fn update(
         &mut self,
         configuration: &Configuration,
-        refs: &Refs,
-        vault: &Vault,
+        refs: &RefLookups,
+        store: &SecretStore,
         cache: &mut Cache,
         now: Timestamp,
     ) -> Result<(), ClusterError> {
@@ -56,9 +51,9 @@ impl Targets {
             let target = self.0.entry(pool.name.clone()).or_default();
             let status = cache.pools.get(&pool.name).map(|stored| &stored.body.status);
             let (current, rolled_out) = status.map_or((None, None), |status| (status.revision, status.rolled_out));
-            target.rolled_out = target.find(rolled_out, vault, cache).await?;
+            target.rolled_out = target.find(rolled_out, store, cache).await?;
             if target.current.is_none() {
-                target.current = target.find(current, vault, cache).await?;
+                target.current = target.find(current, store, cache).await?;
             }
             let lookup = refs.of(&pool.reference);
             target.is_unsettled = lookup.is_awaited(now);
@@ -66,38 +61,38 @@ impl Targets {
                 target.remake(configuration, pool, lookup, cache);
             }
             for revision in target.revisions() {
-                vault.keep(cache, Item::Revision(revision.id()), || revision.to_bytes()).await?;
+                store.keep(cache, StoredSecret::Revision(revision.id()), || revision.to_bytes()).await?;
             }
         }
         Ok(())
     }
 
     /// The pool must be one of the last update's.
-    pub fn of(&self, pool: &str) -> &Target {
+    pub fn of(&self, pool: &str) -> &PoolRevisions {
         &self.0[pool]
     }
 
     pub fn revisions(&self) -> impl Iterator<Item = &Arc<Revision>> {
-        self.0.values().flat_map(Target::revisions)
+        self.0.values().flat_map(PoolRevisions::revisions)
     }
 }
 
-impl Target {
+impl PoolRevisions {
     pub fn revisions(&self) -> impl Iterator<Item = &Arc<Revision>> {
         self.current.iter().chain(&self.rolled_out)
     }
 
     async fn find(
         &self,
-        id: Option<ShortHash>,
-        vault: &Vault,
+        id: Option<RevisionId>,
+        store: &SecretStore,
         cache: &Cache,
     ) -> Result<Option<Arc<Revision>>, ClusterError> {
         let Some(id) = id else { return Ok(None) };
         if let Some(known) = self.revisions().find(|revision| revision.id() == id) {
             return Ok(Some(Arc::clone(known)));
         }
-        let bytes = vault.read(cache, Item::Revision(id)).await?;
+        let bytes = store.read(cache, StoredSecret::Revision(id)).await?;
         Ok(bytes.and_then(|bytes| Revision::from_bytes(&bytes)).map(Arc::new))
     }
 

@@ -1,18 +1,14 @@
-//! Carries an agenda out, in the order that makes it safe to stop anywhere.
+//! Carries the pending writes out, in the order that makes it safe to stop anywhere.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{CALLS_AT_ONCE, Operator, Pass, agenda::Agenda, audit, configuration::Configuration};
-use crate::{
-    hash::ShortHash,
-    observed::Kind,
-    ports::cluster::{ClusterError, ReportWrite},
-    schedule::later,
-    status::PoolStatus,
-};
+use super::{CALLS_AT_ONCE, Operator, Pass, audit, configuration::Configuration, decide::PendingWrites};
+use crate::model::{hash::RunId, observed::Kind, status::PoolStatus};
+use crate::planner::schedule::later;
+use crate::ports::cluster::{ClusterError, ReportWrite};
 
 const REST_AFTER_CONFLICT: SignedDuration = SignedDuration::from_millis(250);
 const REST_AFTER_FAILURE: SignedDuration = SignedDuration::from_secs(2);
@@ -28,7 +24,7 @@ pub(super) struct Pacing {
     resting_until: BTreeMap<String, Timestamp>,
     counts_due_at: BTreeMap<String, Timestamp>,
     /// Runs that the log tells of, but that are not stored yet.
-    announced: BTreeMap<String, ShortHash>,
+    announced: BTreeMap<String, RunId>,
 }
 
 impl Pacing {
@@ -49,7 +45,7 @@ impl Pacing {
         self.resting_until.get(name).is_some_and(|until| now < *until)
     }
 
-    pub fn is_first_sight(&mut self, node: &str, run: ShortHash) -> bool {
+    pub fn is_first_sight(&mut self, node: &str, run: RunId) -> bool {
         self.announced.insert(node.to_owned(), run) != Some(run)
     }
 
@@ -63,11 +59,11 @@ impl Operator {
     pub(super) async fn carry_out(
         &mut self,
         configuration: &Configuration,
-        agenda: Agenda,
+        pending: PendingWrites,
         are_pods_fresh: bool,
         now: Timestamp,
     ) -> Pass {
-        let Agenda { results, pools, withdrawals, mut launches, reports, strays, wake_at } = agenda;
+        let PendingWrites { results, pools, withdrawals, mut launches, reports, strays, wake_at } = pending;
         let mut pass = Pass { wake_at, finished: Vec::new(), git_errors: 0, failed_calls: 0 };
         let mut has_acted = !(results.is_empty() && withdrawals.is_empty() && reports.is_empty());
 

@@ -3,7 +3,8 @@
 use serde_json::{Map, Value};
 
 use super::{CLASSES, Layer, check::check_part, overlay};
-use crate::{hash::ShortHash, outcome::json_bytes, reason::Problem, revision::Salt};
+use crate::model::hash::{Salt, ShortHash};
+use crate::model::{outcome::json_bytes, reason::Problem};
 
 /// Data that was checked, and that many entries are laid over.
 pub(crate) struct Base<'a> {
@@ -20,7 +21,7 @@ impl<'a> Base<'a> {
     }
 
     /// Checks the data with `entry` on top, and gives a digest of it; none if the entry changes nothing.
-    pub fn digest_with(&self, entry: &Layer) -> Result<Option<u64>, Problem> {
+    pub(crate) fn digest_with(&self, entry: &Layer) -> Result<Option<u64>, Problem> {
         let mut before = touched(self.data, &entry.data);
         let replaced = entry.replace.iter().filter_map(|key| key.root()).map(String::as_str);
         for key in replaced.chain(entry.data.contains_key(CLASSES).then_some(CLASSES)) {
@@ -61,7 +62,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{hiera::check, limits::NODE_DATA_BYTES, testing::seeded};
+    use crate::{hiera::check, model::limits::NODE_DATA_BYTES, testing::seeded};
 
     fn map(depth: u32) -> BoxedStrategy<Map<String, Value>> {
         let leaves = vec![json!(null), json!(1), json!(2), json!([]), json!([1]), json!([2, 1]), json!(1e20)];

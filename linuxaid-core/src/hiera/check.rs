@@ -3,13 +3,9 @@
 use serde_json::{Map, Value};
 
 use super::{USERS, file};
-use crate::{
-    invalid::{Invalid, child},
-    limits,
-    outcome::json_bytes,
-    reason::{Problem, Reason},
-    ssh_key,
-};
+use crate::model::invalid::{Invalid, child};
+use crate::model::reason::{Problem, Reason};
+use crate::model::{limits, outcome::json_bytes, ssh_key};
 
 const FILES: &str = "common::system::files";
 /// From here on, Helm's floating-point numbers skip whole numbers.

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt, sync::Arc};
 use serde_json::{Map, Value};
 
 use super::{Layer, overlay};
-use crate::{invalid::child, names::Fingerprint};
+use crate::model::{invalid::child, names::Fingerprint};
 
 /// The data of several layers. It may hold secrets, so it has no `Debug`.
 #[derive(Clone, Default)]
@@ -17,6 +17,7 @@ pub struct Merged {
 
 /// Names a layer.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Source {
     /// What we set ourselves.
     Defaults,
@@ -63,7 +64,7 @@ impl Merged {
     }
 
     /// This data with a node's own entry on top.
-    pub fn with_node(&self, name: &str, layer: &Layer) -> Self {
+    pub(crate) fn with_node(&self, name: &str, layer: &Layer) -> Self {
         let mut merged = self.clone();
         merged.push(Source::Node(name.to_owned()), Arc::new(layer.clone()));
         merged

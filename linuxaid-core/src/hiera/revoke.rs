@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Map, Value};
 
-use crate::{names::Fingerprint, ssh_key};
+use crate::model::{names::Fingerprint, ssh_key};
 
 /// Takes revoked keys out of data, wherever they stand.
 ///
 /// Text, base64-encoded text too, loses the lines that hold one. Where that leaves nothing, an item leaves its list, and
 /// a map with the key in its field `key` leaves its list or map. Any other field stays, empty, so that Puppet empties
 /// the file whose content it was. Keys inside `ENC[...]` cannot be seen.
-pub fn remove_keys(data: &mut Map<String, Value>, revoked: &BTreeSet<Fingerprint>) {
+pub(crate) fn remove_keys(data: &mut Map<String, Value>, revoked: &BTreeSet<Fingerprint>) {
     if !revoked.is_empty() {
         Revoked(revoked).clean_map(data);
     }

@@ -3,13 +3,9 @@
 use std::sync::Arc;
 
 use super::{Layer, Source, find_mistakes};
-use crate::{
-    invalid::Invalid,
-    limits,
-    ports::git::SecretData,
-    reason::{Problem, Reason},
-    yaml,
-};
+use crate::model::reason::{Problem, Reason};
+use crate::model::{invalid::Invalid, limits};
+use crate::{hiera::yaml, ports::cluster::SecretData};
 
 /// The layers that one Secret holds, in the order of its keys. It has no `Debug`.
 #[derive(Clone, PartialEq)]

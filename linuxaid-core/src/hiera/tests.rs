@@ -5,13 +5,9 @@ use proptest::prelude::*;
 use serde_json::{from_value, json};
 
 use super::*;
-use crate::{
-    reason::Reason,
-    settings::Settings,
-    ssh_key::tests::{ALICE, ALICE_FINGERPRINT, BOB},
-    testing::seeded,
-    yaml,
-};
+use crate::model::reason::Reason;
+use crate::model::ssh_key::tests::{ALICE, ALICE_FINGERPRINT, BOB};
+use crate::{hiera::yaml, settings::Settings, testing::seeded};
 
 fn laid_over(lower: Value, higher: Value, replace: &[&str]) -> Value {
     let mut data = from_value(lower).unwrap();
@@ -20,7 +16,7 @@ fn laid_over(lower: Value, higher: Value, replace: &[&str]) -> Value {
     data.into()
 }
 
-fn secret(files: &[(&str, &str)]) -> Result<SecretLayer, crate::reason::Problem> {
+fn secret(files: &[(&str, &str)]) -> Result<SecretLayer, crate::model::reason::Problem> {
     SecretLayer::parse("s", &files.iter().map(|(key, text)| (key.to_string(), text.as_bytes().to_vec())).collect())
 }
 

@@ -1,68 +1,68 @@
 //! Which of the runs that are due may start, and which Jobs may no longer.
 
-use super::{Activity, Pool, Start, Subject, Trigger, due, due::Wish};
-use crate::assignment::{Assignment, Mode};
+use super::due::{self, NextRun};
+use super::{Activity, PoolContext, RolloutMember, Start, Trigger};
+use crate::model::assignment::{Assignment, Mode, Work};
 
-pub(super) fn starts<'a>(pool: &Pool, subjects: &[Subject], wishes: &[Wish<'a>]) -> Vec<Start<'a>> {
+pub(super) fn starts<'a>(pool: &PoolContext, members: &[RolloutMember], next_runs: &[NextRun<'a>]) -> Vec<Start<'a>> {
     let mut load = Load::default();
-    for subject in subjects {
-        match subject.activity {
-            Activity::Starting(job) | Activity::Running(job) => load.add(subject, job.mode),
+    for member in members {
+        match member.activity {
+            Activity::Starting(job) | Activity::Running(job) => load.add(member, job.mode),
             // The pod of a dead node is never cleared away.
-            Activity::Occupied if subject.node.ready => load.add(subject, Mode::Enforce),
+            Activity::Occupied if member.node.ready => load.add(member, Mode::Enforce),
             Activity::Occupied | Activity::Idle => {}
         }
     }
     let can_start = |start: &Start| {
-        let subject = &subjects[start.member];
+        let member = &members[start.member];
         // Keys are removed before anything needs a Secret.
         let has_secrets = pool.view.release.missing_secret.is_none() || start.trigger == Trigger::Revocation;
-        subject.activity == Activity::Idle && subject.is_reachable() && has_secrets
+        member.activity == Activity::Idle && member.is_reachable() && has_secrets
     };
-    let mut starts: Vec<_> = wishes.iter().filter_map(|wish| wish.start).filter(can_start).collect();
-    let due_since = |start: &Start| wishes[start.member].next_run.filter(|_| start.trigger >= Trigger::Retry);
+    let mut starts: Vec<_> = next_runs.iter().filter_map(|next| next.start).filter(can_start).collect();
+    let due_since = |start: &Start| next_runs[start.member].at.filter(|_| start.trigger >= Trigger::Retry);
     starts.sort_by_key(|start| (start.trigger, due_since(start)));
     let (most, most_enforcing) = (pool.view.limit(Mode::Report), pool.view.limit(Mode::Enforce));
     starts.retain_mut(|start| {
-        let subject = &subjects[start.member];
-        let may_enforce =
-            load.enforcing < most_enforcing && !(load.changes_control_plane && subject.is_control_plane());
-        if start.trigger == Trigger::Revocation && start.mode == Mode::Enforce && !may_enforce {
+        let member = &members[start.member];
+        let may_enforce = load.enforcing < most_enforcing && !(load.changes_control_plane && member.is_control_plane());
+        if start.trigger == Trigger::Revocation && start.work.mode() == Mode::Enforce && !may_enforce {
             // The agent removes the keys itself, so they need not wait for Puppet's turn to enforce.
-            (start.mode, start.request) = (Mode::Report, None);
+            (start.work, start.request) = (Work::Converge(Mode::Report), None);
         }
-        let is_admitted = load.runs < most && (start.mode == Mode::Report || may_enforce);
+        let is_admitted = load.runs < most && (start.work.mode() == Mode::Report || may_enforce);
         if is_admitted {
-            load.add(subject, start.mode);
+            load.add(member, start.work.mode());
         }
         is_admitted
     });
     starts
 }
 
-pub(super) fn withdrawals(pool: &Pool, subjects: &[Subject]) -> Vec<usize> {
-    let is_unwanted = |subject: &&Subject| match subject.activity {
-        Activity::Starting(job) => !subject.is_reachable() || !is_still_admitted(pool, subject, job),
+pub(super) fn withdrawals(pool: &PoolContext, members: &[RolloutMember]) -> Vec<usize> {
+    let is_unwanted = |member: &&RolloutMember| match member.activity {
+        Activity::Starting(job) => !member.is_reachable() || !is_still_admitted(pool, member, job),
         _ => false,
     };
-    subjects.iter().filter(is_unwanted).map(|subject| subject.index).collect()
+    members.iter().filter(is_unwanted).map(|member| member.index).collect()
 }
 
-fn is_still_admitted(pool: &Pool, subject: &Subject, job: &Assignment) -> bool {
+fn is_still_admitted(pool: &PoolContext, member: &RolloutMember, job: &Assignment) -> bool {
     let rollout = pool.rollout;
-    match (job.mode, job.trial) {
+    match job.work() {
         _ if job.revocation != pool.revocation => false,
-        (Mode::Report, _) => true,
-        (Mode::Enforce, _) if job.epoch != rollout.epoch => false,
-        (Mode::Enforce, Some(trial)) => {
+        work if work.mode() == Mode::Report => true,
+        _ if job.epoch != rollout.epoch => false,
+        Work::Trial(trial) => {
             rollout.phase.is_moving()
                 && rollout.is_window_open
-                && Some(job.inputs) == subject.wanted
+                && Some(job.inputs) == member.wanted
                 && rollout.batch.as_ref().is_some_and(|batch| batch.attempt == trial.attempt)
         }
-        (Mode::Enforce, None) => pool.view.target.is_some_and(|target| {
-            let (revision, mode) = due::ordinary_run(pool, target, subject);
-            mode == Mode::Enforce && revision.inputs(subject.name) == job.inputs
+        _ => pool.view.target.is_some_and(|target| {
+            let (revision, mode) = due::ordinary_run(pool, target, member);
+            mode == Mode::Enforce && revision.inputs(member.name) == job.inputs
         }),
     }
 }
@@ -75,11 +75,11 @@ struct Load {
 }
 
 impl Load {
-    fn add(&mut self, subject: &Subject, mode: Mode) {
+    fn add(&mut self, member: &RolloutMember, mode: Mode) {
         self.runs += 1;
         if mode == Mode::Enforce {
             self.enforcing += 1;
-            self.changes_control_plane |= subject.is_control_plane();
+            self.changes_control_plane |= member.is_control_plane();
         }
     }
 }

@@ -2,122 +2,105 @@
 
 use jiff::Timestamp;
 
-use super::{Alarm, Pool, Start, Subject, Trigger, rollout::Phase, subject::is_later};
-use crate::{
-    assignment::{Mode, Trial},
-    revision::Revision,
-    schedule,
-    status::{Revocation, RunRecord, State},
-};
+use super::{Clock, PoolContext, RolloutMember, Start, Trigger, member::is_later, revocation, rollout::RolloutPhase};
+use crate::model::assignment::{Mode, Trial, Work};
+use crate::model::status::{RunRecord, State};
+use crate::{planner::schedule, settings::revision::Revision};
 
 /// What a node needs, whether or not it can have it now.
 #[derive(Default)]
-pub(super) struct Wish<'a> {
+pub(super) struct NextRun<'a> {
     pub start: Option<Start<'a>>,
     /// When it is due by the clock.
-    pub next_run: Option<Timestamp>,
+    pub at: Option<Timestamp>,
 }
 
-pub(super) fn wish<'a>(pool: &Pool<'_, 'a>, subject: &Subject, alarm: &mut Alarm) -> Wish<'a> {
-    let (Some(target), None) = (pool.view.target, subject.skip) else { return Wish::default() };
-    let (revision, mode) = ordinary_run(pool, target, subject);
+pub(super) fn next_run<'a>(pool: &PoolContext<'_, 'a>, member: &RolloutMember, clock: &mut Clock) -> NextRun<'a> {
+    let (Some(target), None) = (pool.view.target, member.skip) else { return NextRun::default() };
+    let (revision, mode) = ordinary_run(pool, target, member);
     let interval = pool.view.settings.interval;
-    let slot = subject.last_run().map(|run| schedule::next_slot(subject.identity.place, interval, run));
-    let retry = subject.last_run().filter(|run| !(run.assignment.trial.is_some() && awaits_its_turn(pool, subject)));
+    let slot = member.last_run().map(|run| schedule::next_slot(member.identity.place, interval, run));
+    let retry = member.last_run().filter(|run| !(run.assignment.trial.is_some() && awaits_its_turn(pool, member)));
     let retry = retry.and_then(|run| schedule::next_retry(interval, run));
-    let next_run = slot.into_iter().chain(retry).min();
-    let request = pool.requests.unserved(subject);
+    let at = slot.into_iter().chain(retry).min();
+    let request = pool.requests.unserved(member);
 
-    let trigger = if may_hold_revoked_keys(pool, subject, alarm) {
+    let trigger = if revocation::is_due(pool, member, clock) {
         Trigger::Revocation
-    } else if subject.is_chosen {
+    } else if member.is_chosen {
         Trigger::Trial
-    } else if subject.last_run().is_none() {
+    } else if member.last_run().is_none() {
         Trigger::First
-    } else if subject.last_run().is_some_and(|run| is_outdated(pool, subject, run, revision, mode)) {
-        if subject.is_ahead { Trigger::Repair } else { Trigger::Changed }
+    } else if member.last_run().is_some_and(|run| is_outdated(pool, member, run, revision, mode)) {
+        if member.is_ahead { Trigger::Repair } else { Trigger::Changed }
     } else if request.is_some() {
         Trigger::Requested
-    } else if needs_preview(pool, subject, alarm) {
+    } else if needs_preview(pool, member, clock) {
         Trigger::Preview
-    } else if retry.is_some_and(|time| alarm.has_come(time)) {
+    } else if retry.is_some_and(|time| clock.has_come(time)) {
         Trigger::Retry
-    } else if slot.is_some_and(|time| alarm.has_come(time)) {
+    } else if slot.is_some_and(|time| clock.has_come(time)) {
         Trigger::Slot
     } else {
-        return Wish { start: None, next_run };
+        return NextRun { start: None, at };
     };
 
-    let report_only = trigger == Trigger::Requested && request.is_some_and(|request| request.report_only);
-    let (revision, mode) = match trigger {
-        Trigger::Trial => (target, Mode::Enforce),
-        Trigger::Preview => (target, Mode::Report),
-        _ => (revision, if report_only { Mode::Report } else { mode }),
+    let (revision, work) = match (trigger, &pool.rollout.batch) {
+        (Trigger::Trial, Some(batch)) => {
+            let ready_since = member.node.ready_changed_at;
+            (target, Work::Trial(Trial { attempt: batch.attempt, batch: batch.number, ready_since }))
+        }
+        (Trigger::Preview, _) => (target, Work::Preview),
+        (Trigger::Requested, _) if request.is_some_and(|request| request.report_only) => {
+            (revision, Work::RequestedReport)
+        }
+        _ => (revision, Work::Converge(mode)),
     };
-    let request = request.filter(|request| mode == Mode::Report || !request.report_only);
-    let batch = pool.rollout.batch.as_ref().filter(|_| trigger == Trigger::Trial);
-    let ready_since = subject.node.ready_changed_at;
+    let request = request.filter(|request| work.mode() == Mode::Report || !request.report_only);
     let start = Start {
-        member: subject.index,
+        member: member.index,
         trigger: if request.is_some() { trigger.min(Trigger::Requested) } else { trigger },
         revision,
-        mode,
-        trial: batch.map(|batch| Trial { attempt: batch.attempt, batch: batch.number, ready_since }),
-        preview: trigger == Trigger::Preview,
-        request: request.map(|request| request.accepted_at),
-        report_only,
-        debug: request.is_some_and(|request| request.debug),
-        was_failing: subject.was_failing(),
+        work,
+        request,
+        was_failing: member.was_failing(),
     };
-    Wish { start: Some(start), next_run }
+    NextRun { start: Some(start), at }
 }
 
 /// The revision and mode of any run on this node that is neither part of a batch nor a preview.
-pub(super) fn ordinary_run<'a>(pool: &Pool<'_, 'a>, target: &'a Revision, subject: &Subject) -> (&'a Revision, Mode) {
+pub(super) fn ordinary_run<'a>(
+    pool: &PoolContext<'_, 'a>,
+    target: &'a Revision,
+    member: &RolloutMember,
+) -> (&'a Revision, Mode) {
     let rollout = pool.rollout;
-    let is_on_its_way = rollout.phase.is_moving() || rollout.phase == Phase::WindowClosed;
-    let (revision, may_enforce) = if let Some(run) = subject.reached().filter(|_| subject.moves()) {
+    let is_on_its_way = rollout.phase.is_moving() || rollout.phase == RolloutPhase::WindowClosed;
+    let (revision, may_enforce) = if let Some(run) = member.reached().filter(|_| member.moves()) {
         // A failure is tried again only in a batch, where it can halt the rollout.
-        let is_judged = subject.candidacy.is_none() && !subject.declines() && !subject.is_leaving();
-        (target, (run.class().is_none() || is_judged) && (is_on_its_way || rollout.phase == Phase::Paused))
-    } else if subject.moves() && subject.is_ahead && is_on_its_way {
+        let is_judged = member.candidacy.is_none() && !member.declines() && !member.is_leaving();
+        (target, (run.class().is_none() || is_judged) && (is_on_its_way || rollout.phase == RolloutPhase::Paused))
+    } else if member.moves() && member.is_ahead && is_on_its_way {
         // Going back for a moment would undo what the newer revision is about to do again.
         (target, false)
     } else {
         // A node's entry may take accounts away, so a newcomer must not get the pool's data without it.
         let lacks_its_entry = |stable: &Revision| {
-            subject.enforced.is_none() && stable.entry(subject.name).is_none() && target.entry(subject.name).is_some()
+            member.enforced.is_none() && stable.entry(member.name).is_none() && target.entry(member.name).is_some()
         };
         rollout.stable.filter(|stable| !lacks_its_entry(stable)).map_or((target, false), |stable| (stable, true))
     };
-    let is_first_run = !subject.report.established && rollout.stable.is_some_and(|stable| stable.id() == revision.id());
+    let is_first_run = !member.report.established && rollout.stable.is_some_and(|stable| stable.id() == revision.id());
     (revision, if may_enforce && (rollout.is_window_open || is_first_run) { Mode::Enforce } else { Mode::Report })
 }
 
-/// Whether the node's newest run was told of the keys that are revoked now.
-pub(super) fn knows_revoked_keys(pool: &Pool, subject: &Subject) -> bool {
-    subject.last_run().is_some_and(|run| run.assignment.revocation == pool.revocation)
+fn awaits_its_turn(pool: &PoolContext, member: &RolloutMember) -> bool {
+    member.candidacy.is_some() && pool.rollout.phase.is_moving()
 }
 
-/// A run that failed before it could look for the keys is repeated with back-off, whatever the reason.
-fn may_hold_revoked_keys(pool: &Pool, subject: &Subject, alarm: &mut Alarm) -> bool {
-    let Some(run) = subject.last_run().filter(|_| pool.revocation.is_some()) else { return false };
-    let never_looked = subject.report.revocation == Some(Revocation::Unconfirmed)
-        && run.result.access.is_none()
-        && run.state() == State::Failed;
-    let wait = schedule::back_off(run.passing_failures.checked_sub(1).unwrap_or(u32::MAX));
-    !knows_revoked_keys(pool, subject) || (never_looked && alarm.has_come(schedule::later(run.finished_at, wait)))
-}
-
-fn awaits_its_turn(pool: &Pool, subject: &Subject) -> bool {
-    subject.candidacy.is_some() && pool.rollout.phase.is_moving()
-}
-
-fn is_outdated(pool: &Pool, subject: &Subject, last: &RunRecord, revision: &Revision, mode: Mode) -> bool {
-    let (job, inputs) = (&last.assignment, revision.inputs(subject.name));
-    if job.overlay != pool.view.release.overlay
-        || job.boot != subject.identity.boot
-        || job.revocation != pool.revocation
+fn is_outdated(pool: &PoolContext, member: &RolloutMember, last: &RunRecord, revision: &Revision, mode: Mode) -> bool {
+    let (job, inputs) = (&last.assignment, revision.inputs(member.name));
+    if job.overlay != pool.view.release.overlay || job.boot != member.identity.boot || job.revocation != pool.revocation
     {
         return true;
     }
@@ -127,22 +110,25 @@ fn is_outdated(pool: &Pool, subject: &Subject, last: &RunRecord, revision: &Revi
         (Mode::Enforce, Mode::Report) => !pool.view.settings.enforce,
         (Mode::Enforce, Mode::Enforce) => job.epoch != pool.rollout.epoch,
         (Mode::Report, Mode::Enforce) => {
-            subject.enforced.is_none_or(|run| run.assignment.inputs != inputs || !run.is_conclusive())
-                || (!job.report_only && last.state() != State::InSync)
+            member.enforced.is_none_or(|run| run.assignment.inputs != inputs || !run.is_conclusive())
+                || (job.work() != Work::RequestedReport && last.state() != State::InSync)
         }
     };
-    let can_wait = awaits_its_turn(pool, subject) && (mode == Mode::Report || job.trial.is_some());
+    let can_wait = awaits_its_turn(pool, member) && (mode == Mode::Report || job.trial.is_some());
     (mode_changed || job.inputs != inputs) && !can_wait
 }
 
 /// A preview follows each ordinary run, so that it is as fresh as the result beside it.
-fn needs_preview(pool: &Pool, subject: &Subject, alarm: &mut Alarm) -> bool {
-    let waits = matches!(pool.rollout.phase, Phase::AwaitingApproval | Phase::WindowClosed | Phase::Paused);
-    if !waits || !subject.moves() || subject.reached().is_some() || subject.has_reported() || subject.declines() {
+fn needs_preview(pool: &PoolContext, member: &RolloutMember, clock: &mut Clock) -> bool {
+    let waits = matches!(
+        pool.rollout.phase,
+        RolloutPhase::AwaitingApproval | RolloutPhase::WindowClosed | RolloutPhase::Paused
+    );
+    if !waits || !member.moves() || member.reached().is_some() || member.has_reported() || member.declines() {
         return false;
     }
-    subject.preview().is_none_or(|preview| {
-        subject.last_run().is_some_and(|run| is_later(run, preview))
-            || schedule::next_retry(pool.view.settings.interval, preview).is_some_and(|time| alarm.has_come(time))
+    member.preview().is_none_or(|preview| {
+        member.last_run().is_some_and(|run| is_later(run, preview))
+            || schedule::next_retry(pool.view.settings.interval, preview).is_some_and(|time| clock.has_come(time))
     })
 }

@@ -4,11 +4,9 @@ use std::collections::HashSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{PoolView, Subject};
-use crate::{
-    schedule,
-    status::{AcceptedRequest, PoolStatus},
-};
+use super::{PoolView, RolloutMember};
+use crate::model::status::{AcceptedRequest, PoolStatus};
+use crate::planner::schedule;
 
 pub(super) struct Requests<'a>(Vec<Request<'a>>);
 
@@ -24,9 +22,12 @@ struct Request<'a> {
 
 /// The requests that one node has yet to serve, as one.
 #[derive(Clone, Copy)]
-pub(super) struct Unserved {
+pub struct PendingRequest {
+    /// When the newest was accepted.
     pub accepted_at: Timestamp,
+    /// All of them ask only for a report.
     pub report_only: bool,
+    /// One of them asks for a debug log.
     pub debug: bool,
 }
 
@@ -62,24 +63,24 @@ impl<'a> Requests<'a> {
         Self(requests)
     }
 
-    pub fn unserved(&self, subject: &Subject) -> Option<Unserved> {
-        let waiting = self.0.iter().filter(|request| request.waits_for(subject));
-        let each = waiting.map(|&Request { accepted_at, report_only, debug, .. }| Unserved {
+    pub fn unserved(&self, member: &RolloutMember) -> Option<PendingRequest> {
+        let waiting = self.0.iter().filter(|request| request.waits_for(member));
+        let each = waiting.map(|&Request { accepted_at, report_only, debug, .. }| PendingRequest {
             accepted_at,
             report_only,
             debug,
         });
-        each.reduce(|one, other| Unserved {
+        each.reduce(|one, other| PendingRequest {
             accepted_at: one.accepted_at.max(other.accepted_at),
             report_only: one.report_only && other.report_only,
             debug: one.debug || other.debug,
         })
     }
 
-    pub fn count_remaining(&self, subjects: &[Subject], status: &mut PoolStatus) {
+    pub fn count_remaining(&self, members: &[RolloutMember], status: &mut PoolStatus) {
         for request in &self.0 {
             if let Some(accepted) = request.name.and_then(|name| status.runs.get_mut(name)) {
-                let waiting = subjects.iter().filter(|subject| subject.is_reachable() && request.waits_for(subject));
+                let waiting = members.iter().filter(|member| member.is_reachable() && request.waits_for(member));
                 accepted.remaining = waiting.map(|_| 1).sum();
             }
         }
@@ -87,9 +88,7 @@ impl<'a> Requests<'a> {
 }
 
 impl Request<'_> {
-    fn waits_for(&self, subject: &Subject) -> bool {
-        subject.report.requests_served < Some(self.accepted_at)
-            && subject.report.managed_since.is_some_and(|since| since <= self.accepted_at)
-            && (self.nodes.is_empty() || self.nodes.contains(subject.name))
+    fn waits_for(&self, member: &RolloutMember) -> bool {
+        member.report.owes_request(self.accepted_at) && (self.nodes.is_empty() || self.nodes.contains(member.name))
     }
 }

@@ -1,16 +1,13 @@
 //! The port to the Kubernetes API, within one release's namespace.
 
 use async_trait::async_trait;
-use jiff::Timestamp;
 
-pub use super::git::SecretData;
-use crate::{
-    assignment::{Assignment, Briefing},
-    inputs::SecretNames,
-    observed::{Change, Kind, Object, Version},
-    reason::Problem,
-    status::{NodeDetails, NodeStatus, PoolStatus},
-};
+pub use crate::model::job_output::JobOutput;
+
+use crate::model::assignment::{Assignment, Briefing};
+use crate::model::observed::{Change, Kind, Object, Version};
+use crate::model::status::{NodeDetails, NodeStatus, PoolStatus};
+use crate::model::{inputs::SecretNames, reason::Problem};
 
 /// Kubernetes, as the operator sees it.
 ///
@@ -73,6 +70,7 @@ pub trait Cluster: Send + Sync {
 
 /// A call that failed. A write may or may not have happened.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum ClusterError {
     /// The object is not at the version that the write expected, already exists, or is gone.
     #[error("{0} was changed by someone else")]
@@ -87,7 +85,7 @@ pub enum ClusterError {
 pub struct NewJob {
     /// The Job's name.
     pub name: String,
-    /// Kept on the Job, and given back in [`crate::observed::Job::assignment`].
+    /// Kept on the Job, and given back in [`crate::model::observed::Job::assignment`].
     pub assignment: Assignment,
     /// For the agent. Names the node.
     pub briefing: Briefing,
@@ -100,11 +98,12 @@ pub struct NewJob {
     /// The Job's own retries.
     pub backoff_limit: u32,
     /// The image and the other parts of the pod that users choose.
-    pub pod: std::sync::Arc<crate::agent_pod::AgentPod>,
+    pub pod: std::sync::Arc<crate::model::agent_pod::AgentPod>,
 }
 
 /// How creating a Job went.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Creation {
     /// The Job as stored.
     Created(Object),
@@ -112,19 +111,6 @@ pub enum Creation {
     Exists,
     /// The API server refused it for good, as an admission policy does.
     Rejected(Problem),
-}
-
-/// How an agent's container ended. All of it is untrusted.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct JobOutput {
-    /// Its exit code.
-    pub exit_code: i32,
-    /// When it ended, by the node's clock.
-    pub finished_at: Option<Timestamp>,
-    /// Its termination message.
-    pub message: String,
-    /// The last 100 lines of its log, cut at 256 kB; none where the log cannot be read.
-    pub log: Option<String>,
 }
 
 /// A report to store.
@@ -156,3 +142,6 @@ pub struct Event {
     /// The explanation, of any length.
     pub message: String,
 }
+
+/// The keys and values of a Kubernetes Secret.
+pub type SecretData = std::collections::BTreeMap<String, Vec<u8>>;

@@ -3,12 +3,9 @@
 use async_trait::async_trait;
 use secrecy::SecretString;
 
-use crate::{
-    code::Code,
-    inputs::Network,
-    names::{EnvironmentName, GitRef},
-    reason::Problem,
-};
+use super::cluster::SecretData;
+use crate::model::names::{EnvironmentName, GitRef};
+use crate::model::{code::Code, inputs::Network, reason::Problem, text};
 
 /// Git, for the operator and for the agent.
 #[cfg_attr(feature = "testing", mockall::automock)]
@@ -42,12 +39,9 @@ pub struct GitAccess {
     pub network: Network,
 }
 
-/// The keys and values of a Kubernetes Secret.
-pub type SecretData = std::collections::BTreeMap<String, Vec<u8>>;
-
 impl GitAccess {
     /// Joins the settings with the content of the Secret that `controlRepo.secretName` names.
-    pub fn new(overlay: &crate::inputs::Overlay, secret: &SecretData) -> Self {
+    pub fn new(overlay: &crate::model::inputs::Overlay, secret: &SecretData) -> Self {
         let text = |key| secret_text(secret, key);
         Self {
             token: text("token").map(|token| token.trim().into()),
@@ -60,5 +54,5 @@ impl GitAccess {
 
 /// One key of a Secret, without what an editor may have added to its text.
 pub(crate) fn secret_text(secret: &SecretData, key: &str) -> Option<String> {
-    secret.get(key).map(|bytes| String::from_utf8_lossy(bytes).replace(['\u{feff}', '\r'], ""))
+    secret.get(key).map(|bytes| text::decode(bytes).replace('\r', ""))
 }

@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, time::Duration};
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use crate::reason::{Problem, Reason};
+use crate::model::reason::{Problem, Reason};
+use crate::model::text;
 
 /// The user and group id of root.
 pub const ROOT: u32 = 0;
@@ -23,7 +24,7 @@ pub trait NodeHost: Send + Sync {
     fn now(&self) -> Timestamp;
 
     /// Takes the host until this value is dropped, once no other run, nor a command that one left behind, holds it.
-    async fn lock(&self, patience: Duration) -> Result<Lock, FileError>;
+    async fn lock(&self, wait: Duration) -> Result<Lock, FileError>;
 
     /// Reads a regular file on behalf of `user`; none if it does not exist. Never blocks on a FIFO or a device.
     async fn read(&self, path: &str, user: u32) -> Result<Option<HostFile>, FileError>;
@@ -88,6 +89,7 @@ pub struct FileError {
 
 /// What is wrong with a path.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum FileFault {
     /// It leads through a link that may not be followed.
     #[error("leads through a link that a user other than root could have made; remove the link")]
@@ -148,7 +150,7 @@ impl HostFile {
 
     /// The content as text.
     pub fn text(&self) -> std::borrow::Cow<'_, str> {
-        String::from_utf8_lossy(&self.content)
+        text::decode(&self.content)
     }
 }
 

@@ -1,5 +1,7 @@
 //! The port to `puppet apply`.
 
+pub mod report;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
@@ -8,12 +10,9 @@ use std::{
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    assignment::Mode,
-    ports::host::Exit,
-    reason::Problem,
-    report::{LogEntry, Report},
-};
+use crate::model::{assignment::Mode, reason::Problem};
+use crate::ports::host::Exit;
+use crate::ports::puppet::report::{LogEntry, TransactionReport};
 
 /// Puppet on the node.
 #[cfg_attr(feature = "testing", mockall::automock)]
@@ -92,7 +91,7 @@ pub struct Applied {
     /// Whether it began to apply a catalog.
     pub began: bool,
     /// The report of this very run, or why there is none.
-    pub report: Result<Report, String>,
+    pub report: Result<TransactionReport, String>,
     /// The errors that it logged, those before any report too.
     pub errors: Vec<LogEntry>,
     /// The top-level keys that it looked for in our Hiera data; none where that is unknown.

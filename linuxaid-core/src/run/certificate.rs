@@ -3,12 +3,9 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Run, missing, paths::SSL};
-use crate::{
-    names::Certname,
-    outcome::Outcome,
-    ports::host::{HostFile, NodeHost},
-    reason::{Problem, Reason},
-};
+use crate::model::reason::{Problem, Reason};
+use crate::model::{names::Certname, outcome::Outcome};
+use crate::ports::host::{HostFile, NodeHost};
 
 /// Reads a certificate and its private key, both in PEM. The error says which of them is unreadable.
 pub type Reader = fn(certificate: &[u8], key: &[u8]) -> Result<Details, String>;

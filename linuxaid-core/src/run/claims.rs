@@ -1,10 +1,8 @@
 //! Whether someone else has a claim on the host: a Puppet server, or an administrator who disabled Puppet.
 
 use super::ini;
-use crate::{
-    ports::host::{NodeHost, ROOT},
-    reason::{Problem, Reason},
-};
+use crate::model::reason::{Problem, Reason};
+use crate::ports::host::{NodeHost, ROOT};
 
 const CONFIGURATIONS: [&str; 2] = ["/etc/puppetlabs/puppet/puppet.conf", "/etc/puppet/puppet.conf"];
 const VARDIRS: [&str; 3] = ["/opt/puppetlabs/puppet/cache", "/var/cache/puppet", "/var/lib/puppet"];

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::paths::{CA_BUNDLE, CODE, ENVIRONMENTS, HIERA_CONFIG, SSL, VARDIR};
-use crate::inputs::RunInputs;
+use super::paths::{CA_BUNDLE, Layout, SSL};
+use crate::model::inputs::RunInputs;
 
 /// `classifier` is the command of the node classifier.
-pub(super) fn render(inputs: &RunInputs, classifier: Option<String>) -> String {
+pub(super) fn render(layout: Layout<'_>, inputs: &RunInputs, classifier: Option<String>) -> String {
     let RunInputs { program, overlay, .. } = inputs;
+    let [code, environments, hiera_config, vardir] =
+        [layout.code(), layout.environments(), layout.hiera_config(), layout.vardir()];
     let mut settings = BTreeMap::from([
         ("logdir", "$vardir/log"),
         ("publicdir", "$vardir/public"),
@@ -19,14 +21,14 @@ pub(super) fn render(inputs: &RunInputs, classifier: Option<String>) -> String {
     settings.extend(program.settings.iter().map(|(name, value)| (name.as_str(), value.as_str())));
     settings.extend([
         ("certname", program.certname.as_str()),
-        ("codedir", CODE),
+        ("codedir", &code),
         ("environment", program.environment.as_str()),
-        ("environmentpath", ENVIRONMENTS),
-        ("hiera_config", HIERA_CONFIG),
+        ("environmentpath", &environments),
+        ("hiera_config", &hiera_config),
         ("reports", "none"),
         ("show_diff", if overlay.show_diff { "true" } else { "false" }),
         ("ssldir", SSL),
-        ("vardir", VARDIR),
+        ("vardir", &vardir),
     ]);
     if let Some(command) = &classifier {
         settings.extend([("node_terminus", "exec"), ("external_nodes", command)]);

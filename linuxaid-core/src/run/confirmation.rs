@@ -9,21 +9,13 @@ use std::{collections::BTreeSet, time::Duration};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Run, fact_file,
-    paths::{ENVIRONMENTS, RUNTIME},
-};
-use crate::{
-    assignment::Mode,
-    hash::ShortHash,
-    outcome::Outcome,
-    ports::{
-        host::{HostFile, ROOT},
-        puppet::{Applied, Apply, Reduction, Trace},
-    },
-    reason::{Problem, Reason},
-    schedule::{FULL_RUN_EVERY, later},
-};
+use super::paths::{ENVIRONMENTS, RUNTIME};
+use super::{Run, fact_file};
+use crate::model::reason::{Problem, Reason};
+use crate::model::{assignment::Mode, hash::ShortHash, outcome::Outcome};
+use crate::planner::schedule::{FULL_RUN_EVERY, later};
+use crate::ports::host::{HostFile, ROOT};
+use crate::ports::puppet::{Applied, Apply, Reduction, Trace};
 
 /// A confirmation gets one in this many parts of the deadline, so that a full run still fits after it.
 const DEADLINE_PARTS: u32 = 3;

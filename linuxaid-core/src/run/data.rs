@@ -4,29 +4,35 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
-use super::{
-    Task, missing,
-    paths::{CONFDIR, DATA, EXTERNAL_FACTS, EYAML_KEYS, HIERA_CONFIG, VARDIR},
-};
-use crate::{
-    environment, hiera,
-    ports::host::{HostFile, NodeHost},
-    reason::{Problem, Reason},
-};
+use super::paths::{EYAML_KEYS, Layout};
+use super::{Task, missing};
+use crate::hiera::{self, environment};
+use crate::model::reason::{Problem, Reason};
+use crate::ports::host::{HostFile, NodeHost};
 
 pub(super) const EYAML_KEY: &str = "private_key.pkcs7.pem";
 const EYAML_CERTIFICATE: &str = "public_key.pkcs7.pem";
 /// Keys that are in the data without the user's doing, or that Hiera reads itself.
 const NOT_THE_USERS: [&str; 3] = [environment::HIERA_KEY, "monitor::enable", "lookup_options"];
 
-pub(super) async fn write(host: &dyn NodeHost, task: &Task) -> Result<(), Problem> {
-    let Task { briefing, inputs, secrets } = task;
+pub(super) async fn install_eyaml_keys(
+    host: &dyn NodeHost,
+    Task { inputs, secrets, .. }: &Task,
+) -> Result<(), Problem> {
     if let Some(name) = &inputs.overlay.secrets.eyaml {
         for key in [EYAML_KEY, EYAML_CERTIFICATE] {
             let pem = secrets.eyaml.get(key).ok_or_else(|| missing("puppet.eyamlSecretName", name, key))?;
             host.write(&format!("{EYAML_KEYS}/{key}"), &HostFile::private(pem.clone())).await?;
         }
     }
+    Ok(())
+}
+
+pub(super) async fn write(
+    host: &dyn NodeHost,
+    layout: Layout<'_>,
+    Task { briefing, inputs, .. }: &Task,
+) -> Result<(), Problem> {
     let data = hiera::to_file(&inputs.data);
     // Only encrypted data needs hiera-eyaml, which a distribution's Puppet may lack.
     let level = if data.contains("ENC[") {
@@ -40,16 +46,12 @@ pub(super) async fn write(host: &dyn NodeHost, task: &Task) -> Result<(), Proble
         "data_hash: yaml_data".to_owned()
     };
     let config = format!("version: 5\nhierarchy:\n  - {{name: Helm values, datadir: ., path: values.json, {level}}}\n");
-    host.write(&format!("{DATA}/values.json"), &HostFile::private(data)).await?;
-    host.write(HIERA_CONFIG, &HostFile::private(config)).await?;
+    host.write(&(layout.data() + "/values.json"), &HostFile::private(data)).await?;
+    host.write(&layout.hiera_config(), &HostFile::private(config)).await?;
 
     let fact = json!({ "kubernetes": { "node": briefing.node, "pool": briefing.pool, "labels": briefing.labels } });
-    host.write(&format!("{VARDIR}/facts.d/kubernetes.json"), &HostFile::private(fact.to_string())).await?;
-    for directory in [CONFDIR, EXTERNAL_FACTS] {
-        if !host.exists(directory).await? {
-            host.make_directory(directory, 0o755).await?;
-        }
-    }
+    host.write(&(layout.vardir() + "/facts.d/kubernetes.json"), &HostFile::private(fact.to_string())).await?;
+
     Ok(())
 }
 

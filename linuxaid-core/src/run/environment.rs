@@ -1,19 +1,10 @@
 //! A checked-out control repo: where Puppet enters it, and how long it stays on the node.
 
-use super::{
-    ini,
-    paths::{ENVIRONMENTS, STATE},
-};
-use crate::{
-    git::invalid_repo,
-    inputs::Program,
-    names::EnvironmentName,
-    ports::{
-        host::{HostFile, NodeHost, ROOT},
-        puppet::Agent,
-    },
-    reason::Problem,
-};
+use super::{ini, paths::Layout};
+use crate::model::{inputs::Program, names::EnvironmentName, reason::Problem};
+use crate::ports::host::{HostFile, NodeHost, ROOT};
+use crate::ports::puppet::Agent;
+use crate::repo::invalid_repo;
 
 const DEFAULT_CLASSIFIER: &str = "linuxaid_enc.rb";
 const INCLUDE_CLASSES: &str = "lookup('classes', Array[String], 'first', []).include\n";
@@ -28,26 +19,31 @@ pub(super) struct Entry {
     pub classifier: Option<String>,
 }
 
-pub(super) async fn inspect(host: &dyn NodeHost, program: &Program, agent: Agent) -> Result<Entry, Problem> {
-    let root = format!("{ENVIRONMENTS}/{}", program.environment);
+pub(super) async fn inspect(
+    host: &dyn NodeHost,
+    layout: Layout<'_>,
+    program: &Program,
+    agent: Agent,
+) -> Result<Entry, Problem> {
+    let root = format!("{}/{}", layout.environments(), program.environment);
     let classifier = classifier(host, &root, program.enc.as_deref(), agent).await?;
-    Ok(Entry { manifest: manifest(host, &root).await?, classifier })
+    Ok(Entry { manifest: manifest(host, layout, &root).await?, classifier })
 }
 
 /// Removes every environment but `current` and the one that was used before it.
-pub(super) async fn prune(host: &dyn NodeHost, current: &EnvironmentName) -> Result<(), Problem> {
-    let record = format!("{STATE}/environments");
+pub(super) async fn prune(host: &dyn NodeHost, layout: Layout<'_>, current: &EnvironmentName) -> Result<(), Problem> {
+    let record = layout.state() + "/environments";
     let earlier = host.read(&record, ROOT).await?.map(|file| file.text().into_owned()).unwrap_or_default();
-    let present = host.list(ENVIRONMENTS).await?;
+    let present = host.list(&layout.environments()).await?;
     let others = earlier.lines().filter(|name| *name != current.as_str() && present.iter().any(|other| other == name));
     let kept: Vec<_> = [current.as_str()].into_iter().chain(others).take(KEPT).collect();
     for name in present.iter().filter(|name| !kept.contains(&name.as_str())) {
-        host.remove(&format!("{ENVIRONMENTS}/{name}")).await?;
+        host.remove(&format!("{}/{name}", layout.environments())).await?;
     }
     Ok(host.write(&record, &HostFile::private(kept.join("\n"))).await?)
 }
 
-async fn manifest(host: &dyn NodeHost, root: &str) -> Result<String, Problem> {
+async fn manifest(host: &dyn NodeHost, layout: Layout<'_>, root: &str) -> Result<String, Problem> {
     let conf = host.read(&format!("{root}/environment.conf"), ROOT).await?;
     let conf = conf.as_ref().map(HostFile::text).unwrap_or_default();
     if let Some(chosen) = ini::get(&conf, &["main"], "manifest") {
@@ -66,7 +62,7 @@ async fn manifest(host: &dyn NodeHost, root: &str) -> Result<String, Problem> {
     if holds_manifests(host, &manifests).await? {
         return Ok(manifests);
     }
-    let ours = format!("{STATE}/site.pp");
+    let ours = layout.state() + "/site.pp";
     host.write(&ours, &HostFile::private(INCLUDE_CLASSES)).await?;
     Ok(ours)
 }

@@ -4,7 +4,7 @@
 pub(super) fn get<'a>(text: &'a str, sections: &[&str], name: &str) -> Option<&'a str> {
     let mut section = "main";
     let mut found = None;
-    for line in text.trim_start_matches('\u{feff}').lines().map(str::trim) {
+    for line in text.lines().map(str::trim) {
         if let Some((header, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
             section = header.trim();
         } else if let Some((key, value)) = line.split_once('=')

@@ -5,18 +5,12 @@ mod recipe;
 use std::{collections::BTreeMap, time::Duration};
 
 use self::recipe::{Recipe, WORKSPACE};
-use super::{
-    Run,
-    os::{self, Platform, System},
-};
-use crate::{
-    package_lock,
-    ports::{
-        host::{Command, Exit, Finished, HostFile, ROOT},
-        puppet::Agent,
-    },
-    reason::{Problem, Reason},
-};
+use super::Run;
+use super::os::{self, Platform, System};
+use crate::model::reason::{Problem, Reason};
+use crate::ports::host::{Command, Exit, Finished, HostFile, ROOT};
+use crate::ports::puppet::Agent;
+use crate::run::package_lock;
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 /// What apt, dnf, zypper and curl say when a server does not answer.
@@ -79,14 +73,14 @@ impl Installer<'_> {
         {
             self.succeed(words).await?;
         }
-        let plan = recipe.plan(key);
-        for directory in &plan.directories {
+        let steps = recipe.steps(key);
+        for directory in &steps.directories {
             host.make_directory(directory, 0o755).await?;
         }
-        for (path, file) in &plan.files {
+        for (path, file) in &steps.files {
             host.write(path, file).await?;
         }
-        for words in plan.commands {
+        for words in steps.commands {
             self.succeed(words).await?;
         }
         // It fails where the package has no such unit, which is as good.
@@ -96,7 +90,7 @@ impl Installer<'_> {
     async fn signing_key(&self, recipe: &Recipe<'_>) -> Result<HostFile, Problem> {
         let source = recipe.key();
         if source.contains("-----BEGIN PGP") {
-            return Ok(HostFile::public(format!("{}\n", source.replace(['\u{feff}', '\r'], "").trim())));
+            return Ok(HostFile::public(format!("{}\n", source.replace('\r', "").trim())));
         }
         if source.starts_with("http://") {
             return Err(failed(
@@ -112,7 +106,7 @@ impl Installer<'_> {
     /// Runs a step, again and again while another process holds the package lock.
     async fn succeed(&self, words: Vec<String>) -> Result<(), Problem> {
         let host = self.run.node.host;
-        let give_up = host.now() + package_lock::PATIENCE.min(self.run.time_left()? / 2);
+        let give_up = host.now() + package_lock::WAIT.min(self.run.time_left()? / 2);
         loop {
             let Finished { exit, output } = self.execute(words.clone()).await?;
             let is_locked = exit != Exit::Code(0) && package_lock::is_named_in(&output);

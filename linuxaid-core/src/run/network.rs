@@ -3,12 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::paths::{APT_CONFIG, CA_BUNDLE};
-use crate::{
-    inputs::Network,
-    package_lock,
-    ports::host::{HostFile, NodeHost, ROOT},
-    reason::Problem,
-};
+use crate::model::{inputs::Network, reason::Problem};
+use crate::ports::host::{HostFile, NodeHost, ROOT};
+use crate::run::package_lock;
 
 /// Where Debian, Red Hat and SUSE keep the certificates that the host trusts.
 const HOST_BUNDLES: [&str; 3] =
@@ -31,9 +28,9 @@ pub(super) async fn prepare(host: &dyn NodeHost, network: &Network) -> Result<BT
     ] {
         variables.extend(value.iter().flat_map(|value| names.map(|name| (name, value.as_str()))));
     }
-    let patience = package_lock::PATIENCE.as_secs().to_string();
-    variables.push(("ZYPP_LOCK_TIMEOUT", &patience));
-    let mut apt = format!("DPkg::Lock::Timeout \"{patience}\";\n");
+    let wait = package_lock::WAIT.as_secs().to_string();
+    variables.push(("ZYPP_LOCK_TIMEOUT", &wait));
+    let mut apt = format!("DPkg::Lock::Timeout \"{wait}\";\n");
     if let Some(extra) = &network.ca_bundle {
         host.write(CA_BUNDLE, &HostFile::public(format!("{}\n{extra}\n", host_bundle(host).await?))).await?;
         variables.extend(["SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"].map(|name| (name, CA_BUNDLE)));

@@ -1,13 +1,9 @@
 //! Which operating system a node has, and where its Puppet agent is.
 
 use super::ini;
-use crate::{
-    ports::{
-        host::{NodeHost, ROOT},
-        puppet::Agent,
-    },
-    reason::{Problem, Reason},
-};
+use crate::model::reason::{Problem, Reason};
+use crate::ports::host::{NodeHost, ROOT};
+use crate::ports::puppet::Agent;
 
 /// OpenVox's and Puppet's own packages, then a distribution's.
 const AGENTS: [Agent; 2] = [

@@ -11,10 +11,6 @@ pub const RUNTIME: &str = "/run/linuxaid-agents";
 /// Puppet's `confdir`. LinuxAid derives the place of external facts from it.
 pub const CONFDIR: &str = "/etc/puppetlabs/puppet";
 
-pub(super) const CODE: &str = "/opt/obmondo/openvox/code";
-pub(super) const DATA: &str = "/opt/obmondo/openvox/data";
-pub(super) const HIERA_CONFIG: &str = "/opt/obmondo/openvox/data/hiera.yaml";
-pub(super) const VARDIR: &str = "/opt/obmondo/openvox/state/puppet";
 pub(crate) const MANAGED_ACCOUNTS: &str = "/opt/obmondo/openvox/state/managed-accounts";
 pub(super) const SSL: &str = "/etc/puppetlabs/puppet/ssl";
 pub(super) const EYAML_KEYS: &str = "/etc/puppetlabs/puppet/eyaml/keys";
@@ -24,12 +20,40 @@ pub(super) const CA_BUNDLE: &str = "/opt/obmondo/openvox/ca-bundle.pem";
 pub(super) const APT_CONFIG: &str = "/opt/obmondo/openvox/apt.conf";
 pub(super) const OPEN_SOURCE_MARKER: &str = "/etc/obmondo/opensource-mode";
 
-/// The directories that every run needs, parents first, with their permission bits.
-pub(super) const DIRECTORIES: [(&str, u32); 6] = [
-    ("/opt/obmondo/openvox", 0o755),
-    (CODE, 0o755),
-    (ENVIRONMENTS, 0o755),
-    (DATA, 0o700),
-    (STATE, 0o700),
-    (VARDIR, 0o700),
-];
+/// The directory that code and data are staged in.
+#[derive(Clone, Copy)]
+pub(super) struct Layout<'a>(pub &'a str);
+
+impl Layout<'_> {
+    pub(crate) const ON_NODE: Self = Self("/opt/obmondo/openvox");
+
+    pub fn code(self) -> String {
+        format!("{}/code", self.0)
+    }
+
+    pub fn environments(self) -> String {
+        self.code() + "/environments"
+    }
+
+    pub fn data(self) -> String {
+        format!("{}/data", self.0)
+    }
+
+    pub fn hiera_config(self) -> String {
+        self.data() + "/hiera.yaml"
+    }
+
+    pub fn state(self) -> String {
+        format!("{}/state", self.0)
+    }
+
+    pub fn vardir(self) -> String {
+        self.state() + "/puppet"
+    }
+
+    /// Its directories, parents first, with their permission bits.
+    pub fn directories(self) -> impl Iterator<Item = (String, u32)> {
+        let public = [self.0.to_owned(), self.code(), self.environments()].map(|path| (path, 0o755));
+        public.into_iter().chain([self.data(), self.state(), self.vardir()].map(|path| (path, 0o700)))
+    }
+}

@@ -8,12 +8,9 @@ use futures::executor::block_on;
 use serde_json::{Value, json};
 
 use super::{certificate::Details, *};
-use crate::{
-    assignment::Mode,
-    outcome::Change,
-    ports::{git::MockGit, host::FileFault},
-    testing::{host::FakeHost, puppet::FakePuppet},
-};
+use crate::model::{assignment::Mode, outcome::Change};
+use crate::ports::{git::MockGit, host::FileFault};
+use crate::testing::{host::FakeHost, puppet::FakePuppet};
 
 const DEBIAN: &str = "ID=debian\nVERSION_ID=\"13\"\n";
 const AGENT: [&str; 2] = ["/opt/puppetlabs/puppet/bin/ruby", "/opt/puppetlabs/puppet/bin/puppet"];
@@ -62,7 +59,7 @@ impl Bench {
     fn run(&self) -> Outcome {
         let (mut git, checkout) = (MockGit::new(), self.checkout.clone());
         git.expect_check_out().returning(move |_, _, _, _| checkout.clone());
-        block_on(on_node(Node { host: &self.host, git: &git, puppet: &self.puppet, read_certificate }, &self.task))
+        block_on(on_node(NodePorts { host: &self.host, git: &git, puppet: &self.puppet, read_certificate }, &self.task))
     }
 
     /// Runs, and returns what Puppet was asked to do.
@@ -173,7 +170,7 @@ fn waits_for_another_run_but_not_for_ever() {
 #[test]
 fn does_not_start_puppet_on_a_node_that_is_half_prepared() {
     let full = Bench::new();
-    full.host.state().faults.insert(paths::HIERA_CONFIG.into(), FileFault::System("No space left".into()));
+    full.host.state().faults.insert(paths::Layout::ON_NODE.hiera_config(), FileFault::System("No space left".into()));
     full.stops(Reason::HostError, "No space left");
 
     Bench { checkout: Err(Problem::new(Reason::CommitGone, "gone")), ..Bench::new() }.stops(Reason::CommitGone, "gone");

@@ -1,7 +1,7 @@
 //! What the values mean for one node, without a cluster.
 
 use super::{PoolSettings, Settings};
-use crate::{hiera::Merged, labels::Labels};
+use crate::{hiera::Merged, model::labels::Labels};
 
 /// What one node would get.
 pub struct Explanation<'a> {

@@ -3,13 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{check_name, url};
-use crate::{
-    inputs::{Network, OpenVox, Overlay, SecretNames},
-    invalid::{Invalid, Remark},
-    names::Fingerprint,
-    ssh_key,
-    values::form::{self, Values},
-};
+use crate::model::inputs::{Network, OpenVox, Overlay, SecretNames};
+use crate::model::invalid::{Invalid, Remark};
+use crate::model::{names::Fingerprint, ssh_key, text};
+use crate::settings::values::form::{self, Values};
 
 pub(super) fn read(values: &Values, invalid: &mut Invalid, warnings: &mut Vec<Remark>) -> Overlay {
     let repo = &values.control_repo;
@@ -44,6 +41,7 @@ fn secret_name(path: &str, name: &str, invalid: &mut Invalid) -> Option<String> 
 }
 
 fn known_hosts(text: &str, invalid: &mut Invalid) -> String {
+    let text = text::decode(text.as_bytes());
     for (index, line) in text.lines().map(str::trim).enumerate() {
         // One host name, one type and one key, after a marker if any. Folded YAML would put several on one line.
         let keys = ssh_key::find_all(line).count();
@@ -52,7 +50,7 @@ fn known_hosts(text: &str, invalid: &mut Invalid) -> String {
             invalid.add("controlRepo.knownHosts", message);
         }
     }
-    text.to_owned()
+    text.into_owned()
 }
 
 fn allowed_signers(keys: &[String], invalid: &mut Invalid) -> Vec<String> {
@@ -68,7 +66,7 @@ fn allowed_signers(keys: &[String], invalid: &mut Invalid) -> Vec<String> {
     keys.iter().map(|key| key.trim().to_owned()).collect()
 }
 
-fn openvox(openvox: &form::OpenVox, invalid: &mut Invalid, warnings: &mut Vec<Remark>) -> OpenVox {
+fn openvox(openvox: &form::OpenVoxValues, invalid: &mut Invalid, warnings: &mut Vec<Remark>) -> OpenVox {
     let version = non_empty(&openvox.version);
     if version.as_ref().is_some_and(|version| {
         !version.starts_with(|c: char| c.is_ascii_digit())
@@ -117,5 +115,6 @@ fn armoured(path: &str, text: &str, label: &str, invalid: &mut Invalid) -> Optio
 }
 
 pub(super) fn non_empty(text: &str) -> Option<String> {
-    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+    // `--set-file` keeps the mark that an editor put at the start of a file.
+    Some(text::decode(text.as_bytes()).trim().to_owned()).filter(|text| !text.is_empty())
 }

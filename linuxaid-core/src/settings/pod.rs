@@ -3,12 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{check_name, overlay::non_empty};
-use crate::{
-    agent_pod::AgentPod,
-    invalid::{Invalid, child},
-    labels, naming,
-    values::form::{AGENT_IMAGE, AgentJob, Image, OPERATOR_IMAGE, Values},
-};
+use crate::model::invalid::{Invalid, child};
+use crate::model::{agent_pod::AgentPod, labels, metadata};
+use crate::settings::values::form::{AGENT_IMAGE, AgentJob, Image, OPERATOR_IMAGE, Values};
 
 pub(super) fn read(values: &Values, invalid: &mut Invalid) -> AgentPod {
     let AgentJob { resources, priority_class_name, pod_labels, pod_annotations, .. } = values.agent_job.clone();
@@ -44,7 +41,7 @@ fn check_labels(pod_labels: &BTreeMap<String, String>, invalid: &mut Invalid) {
         let path = child("agentJob.podLabels", key);
         if !labels::is_key(key) || !labels::is_value(value) {
             invalid.add(&path, "is not a label: use up to 63 letters, digits, '-', '_' and '.'");
-        } else if key.starts_with(naming::GROUP)
+        } else if key.starts_with(metadata::GROUP)
             || matches!(key.as_str(), "app.kubernetes.io/name" | "app.kubernetes.io/instance")
         {
             invalid.add(&path, "is set by the operator, which finds its Jobs by it");

@@ -5,18 +5,12 @@ use std::str::FromStr;
 use jiff::SignedDuration;
 
 use super::{layer, optional, period};
-use crate::{
-    assignment::Mode,
-    environment,
-    hiera::Layer,
-    invalid::Invalid,
-    labels, limits,
-    names::{EnvironmentName, GitRef},
-    naming::DEFAULT_POOL,
-    selector::Selector,
-    values::form::{Pool, Rollout, Values},
-    window::{Window, Windows},
-};
+use crate::hiera::{Layer, environment};
+use crate::model::names::{EnvironmentName, GitRef};
+use crate::model::{assignment::Mode, invalid::Invalid, labels, limits, metadata::DEFAULT_POOL};
+use crate::settings::selector::Selector;
+use crate::settings::values::form::{PoolValues, RolloutValues, Values};
+use crate::settings::window::{Window, Windows};
 
 /// The settings of one pool.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,6 +50,7 @@ pub struct RolloutSettings {
 
 /// A number of runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Limit {
     /// This many.
     Count(usize),
@@ -105,7 +100,7 @@ pub(super) fn read(values: &mut Values, invalid: &mut Invalid) -> Vec<PoolSettin
             windows: Windows::default(),
         },
     };
-    for rollout in [&Rollout::usual(), &values.rollout] {
+    for rollout in [&RolloutValues::usual(), &values.rollout] {
         default.rollout.set("rollout", rollout, invalid);
     }
     if values.pools.len() > limits::POOLS {
@@ -140,7 +135,7 @@ fn name_mistake(name: &str, earlier: &[PoolSettings]) -> Option<String> {
 }
 
 impl PoolSettings {
-    fn set(&mut self, path: &str, pool: Pool, invalid: &mut Invalid) {
+    fn set(&mut self, path: &str, pool: PoolValues, invalid: &mut Invalid) {
         self.name = pool.name;
         let selector_path = format!("{path}.nodeSelector");
         if let Some(selector) = invalid.take(&selector_path, Selector::from_value(&pool.node_selector)) {
@@ -163,7 +158,7 @@ impl PoolSettings {
 }
 
 impl RolloutSettings {
-    fn set(&mut self, path: &str, rollout: &Rollout, invalid: &mut Invalid) {
+    fn set(&mut self, path: &str, rollout: &RolloutValues, invalid: &mut Invalid) {
         if let Some(text) = &rollout.max_concurrent
             && let Some(limit) = invalid.take(&format!("{path}.maxConcurrent"), text.0.parse())
         {

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::{
-    invalid::{Invalid, child},
-    values::form::Puppet,
-};
+use crate::model::invalid::{Invalid, child};
+use crate::settings::values::form::PuppetValues;
 
 /// Settings that a run relies on, or that would let a part of the catalog pass for the whole; each with what to use instead.
 const OWNED: &[(&str, &str)] = &[
@@ -30,7 +28,7 @@ const OWNED: &[(&str, &str)] = &[
     ("data_binding_terminus", "the values reach Puppet through Hiera"),
 ];
 
-pub(super) fn settings(puppet: &Puppet, invalid: &mut Invalid) -> BTreeMap<String, String> {
+pub(super) fn settings(puppet: &PuppetValues, invalid: &mut Invalid) -> BTreeMap<String, String> {
     for (name, value) in &puppet.settings {
         let path = child("puppet.settings", name);
         if name.is_empty() || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_')) {
@@ -44,8 +42,8 @@ pub(super) fn settings(puppet: &Puppet, invalid: &mut Invalid) -> BTreeMap<Strin
     puppet.settings.iter().map(|(name, value)| (name.clone(), value.0.trim().to_owned())).collect()
 }
 
-/// The node classifier, as in [`crate::inputs::Program::enc`].
-pub(super) fn classifier(puppet: &Puppet, invalid: &mut Invalid) -> Option<String> {
+/// The node classifier, as in [`crate::model::inputs::Program::enc`].
+pub(super) fn classifier(puppet: &PuppetValues, invalid: &mut Invalid) -> Option<String> {
     let path = match puppet.enc.as_str() {
         "" => return None,
         "none" => return Some(String::new()),

@@ -4,7 +4,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Settings;
-use crate::{naming::DEFAULT_POOL, selector::Selector, ssh_key};
+use crate::model::{metadata::DEFAULT_POOL, ssh_key};
+use crate::settings::selector::Selector;
 
 /// Skips all other values unread, so that it is found in settings of any size, depth and form.
 #[derive(Default, Deserialize)]

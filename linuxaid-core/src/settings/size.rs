@@ -1,6 +1,6 @@
 //! The limits on the values, checked before they take any memory.
 
-use crate::limits;
+use crate::model::limits;
 
 pub(super) fn check(json: &str) -> Result<(), String> {
     if json.len() > limits::VALUES_BYTES {

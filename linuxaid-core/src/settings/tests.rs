@@ -1,14 +1,11 @@
 use serde_json::json;
 
 use super::*;
-use crate::{
-    assignment::Mode,
-    ssh_key::tests::{ALICE, ALICE_FINGERPRINT, BOB},
-    values,
-};
+use crate::model::assignment::Mode;
+use crate::model::ssh_key::tests::{ALICE, ALICE_FINGERPRINT, BOB};
 
 fn read(yaml: &str) -> Result<Settings, Invalid> {
-    values::read([("base.yaml", "certname: prod.example"), ("values.yaml", yaml)])
+    Settings::from_files([("base.yaml", "certname: prod.example"), ("values.yaml", yaml)])
 }
 
 fn valid(yaml: &str) -> Settings {
@@ -39,7 +36,7 @@ fn an_empty_key_gets_its_default_unless_nothing_is_a_choice() {
     let settings = valid("controlRepo:\n  ref:\nobmondoClientCert:\n  secretName:");
     assert_eq!((&settings.pools[0].reference, settings.pools[0].environment.as_str()), (&None, "master"));
     assert_eq!(settings.overlay.secrets.client_certificate, None);
-    assert!(!settings.pool_data(&settings.pools[0], &[]).data().contains_key(crate::environment::HIERA_KEY));
+    assert!(!settings.pool_data(&settings.pools[0], &[]).data().contains_key(crate::hiera::environment::HIERA_KEY));
 }
 
 #[test]

@@ -1,10 +1,8 @@
 //! The URLs in the values. Values are stored in a ConfigMap, so a URL holds no credentials, and no message quotes one.
 
-use crate::{
-    git::remote::{Remote, Scheme},
-    invalid::{Invalid, Remark},
-    values::form::ControlRepo,
-};
+use crate::model::invalid::{Invalid, Remark};
+use crate::repo::remote::{Remote, Scheme};
+use crate::settings::values::form::ControlRepo;
 
 /// The control repo's URL.
 pub(super) fn control_repo(repo: &ControlRepo, invalid: &mut Invalid, warnings: &mut Vec<Remark>) -> String {

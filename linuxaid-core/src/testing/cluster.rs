@@ -9,12 +9,10 @@ use std::{
 
 use async_trait::async_trait;
 
-use crate::{
-    observed::{Body, Change, Job, JobPhase, Kind, Object, Secret, Version},
-    ports::cluster::{Cluster, ClusterError, Creation, Event, JobOutput, NewJob, ReportWrite, SecretData},
-    reason::Problem,
-    status::{NodeDetails, PoolStatus},
-};
+use crate::model::observed::{Body, Change, Job, JobPhase, Kind, Object, Secret, Version};
+use crate::model::reason::Problem;
+use crate::model::status::{NodeDetails, PoolStatus};
+use crate::ports::cluster::{Cluster, ClusterError, Creation, Event, JobOutput, NewJob, ReportWrite, SecretData};
 
 /// A [`Cluster`] without controllers: the test makes pods and ends Jobs.
 #[derive(Default)]

@@ -7,12 +7,10 @@ use std::{
 
 use async_trait::async_trait;
 
-use crate::{
-    code::{Code, Pin},
-    names::{CommitId, EnvironmentName, GitRef},
-    ports::git::{Git, GitAccess},
-    reason::{Problem, Reason},
-};
+use crate::model::code::{Code, Pin};
+use crate::model::names::{CommitId, EnvironmentName, GitRef};
+use crate::model::reason::{Problem, Reason};
+use crate::ports::git::{Git, GitAccess};
 
 /// A [`Git`] whose refs a test moves. No ref means `main`.
 #[derive(Default)]

@@ -9,10 +9,8 @@ use std::{
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use crate::{
-    ports::host::{Command, Exit, FileError, FileFault, Finished, HostFile, Lock, MAX_FILE_BYTES, NodeHost},
-    reason::Problem,
-};
+use crate::model::reason::Problem;
+use crate::ports::host::{Command, Exit, FileError, FileFault, Finished, HostFile, Lock, MAX_FILE_BYTES, NodeHost};
 
 /// A [`NodeHost`] with files, a clock, and programs that a test supplies.
 #[derive(Default)]
@@ -88,9 +86,9 @@ impl NodeHost for FakeHost {
         self.state().now
     }
 
-    async fn lock(&self, patience: Duration) -> Result<Lock, FileError> {
+    async fn lock(&self, wait: Duration) -> Result<Lock, FileError> {
         let mut state = self.state();
-        state.now = state.busy_until.clamp(state.now, state.now + patience);
+        state.now = state.busy_until.clamp(state.now, state.now + wait);
         Ok(if state.now < state.busy_until { Lock::Busy } else { Lock::Taken })
     }
 

@@ -7,16 +7,10 @@ use std::{
 
 use async_trait::async_trait;
 
-use crate::{
-    assignment::Mode,
-    outcome::Change,
-    ports::{
-        host::Exit,
-        puppet::{Applied, Apply, Puppet, Trace},
-    },
-    reason::Problem,
-    report::{Event, LogEntry, Report},
-};
+use crate::model::{assignment::Mode, outcome::Change, reason::Problem};
+use crate::ports::host::Exit;
+use crate::ports::puppet::report::{LogEntry, ResourceEvent, TransactionReport};
+use crate::ports::puppet::{Applied, Apply, Puppet, Trace};
 
 /// A [`Puppet`] that reports its drift until an enforcing run corrects it.
 #[derive(Default)]
@@ -71,9 +65,10 @@ impl Puppet for FakePuppet {
         let drift = if noop { state.drift.clone() } else { std::mem::take(&mut state.drift) };
         let changed = !noop && !drift.is_empty();
         let status = if changed { "changed" } else { "unchanged" }.to_owned();
-        let mut report = Report { status, transaction_completed: true, noop, ..Report::default() };
+        let mut report =
+            TransactionReport { status, transaction_completed: true, noop, ..TransactionReport::default() };
         for change in drift {
-            report.resource_statuses.entry(change.resource).or_default().events.push(Event {
+            report.resource_statuses.entry(change.resource).or_default().events.push(ResourceEvent {
                 property: Some(change.property),
                 previous_value: change.from.into(),
                 desired_value: change.to.into(),

@@ -3,14 +3,11 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use linuxaid_core::{
-    assignment::Mode,
-    inputs::{RunInputs, pod::INPUTS_KEY},
-    observed::{Body, Container, JobPhase, JobWarning, Kind, Pod},
-    outcome::{Outcome, wire},
-    ports::cluster::{JobOutput, NewJob},
-    testing::cluster::ClusterState,
-};
+use linuxaid_core::inputs::{RunInputs, pod::INPUTS_KEY};
+use linuxaid_core::observed::{Body, Container, JobPhase, JobWarning, Kind, Pod};
+use linuxaid_core::outcome::{Outcome, wire};
+use linuxaid_core::ports::cluster::{JobOutput, NewJob};
+use linuxaid_core::{assignment::Mode, testing::cluster::ClusterState};
 
 use crate::{host, world::World};
 

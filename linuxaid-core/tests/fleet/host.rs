@@ -6,16 +6,10 @@
 use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
-use linuxaid_core::{
-    access::Inventory,
-    assignment::{Briefing, Mode},
-    hash::ShortHash,
-    inputs::RunInputs,
-    names::Fingerprint,
-    outcome::{AccessSummary, Change, Outcome, Summary},
-    reason::{Problem, Reason},
-    ssh_key,
-};
+use linuxaid_core::assignment::{Briefing, Mode};
+use linuxaid_core::outcome::{AccessSummary, Change, Outcome, Summary};
+use linuxaid_core::reason::{Problem, Reason};
+use linuxaid_core::{hash::ShortHash, inputs::RunInputs, inventory::Inventory, names::Fingerprint, ssh_key};
 
 pub struct Host {
     /// Whether kubelet works.

@@ -5,17 +5,13 @@ use std::{
     ops::Range,
 };
 
-use linuxaid_core::{
-    hash::ShortHash,
-    observed::{Body, Kind},
-    reason::Class,
-    status::{ConditionKind, State},
-};
+use linuxaid_core::hash::{RevisionId, ShortHash};
+use linuxaid_core::observed::{Body, Kind};
+use linuxaid_core::reason::Class;
+use linuxaid_core::status::{ConditionKind, State};
 
-use crate::{
-    controllers::{Run, Stage},
-    world::World,
-};
+use crate::controllers::{Run, Stage};
+use crate::world::World;
 
 /// The minutes after 09:00 UTC in which a history with a window has it closed.
 pub const CLOSED: Range<i64> = 12..35;
@@ -26,7 +22,7 @@ pub struct Invariants {
     pub limit: usize,
     pub is_manual: bool,
     pub has_windows: bool,
-    pub approved: BTreeSet<ShortHash>,
+    pub approved: BTreeSet<RevisionId>,
     /// Nodes that something befell, so that a failure there may prove nothing.
     pub disturbed: BTreeSet<String>,
     /// Nodes that changed their pool.
@@ -109,11 +105,11 @@ pub fn check_reports(world: &World) {
 /// Whether the machine that the Job was meant for is still there.
 fn is_on_its_node(world: &World, run: &Run) -> bool {
     let state = world.cluster.state();
-    state.get(Kind::Node, run.node()).is_some_and(|node| ShortHash::of_bytes(&node.uid) == run.job.assignment.node)
+    state.get(Kind::Node, run.node()).is_some_and(|node| ShortHash::of_bytes(&node.uid) == run.job.assignment.node.0)
 }
 
 fn has_concluded(world: &World, node: &str) -> bool {
     let state = world.cluster.state();
     let mut history = state.details.get(node).into_iter().flat_map(|details| &details.history);
-    history.any(|entry| !entry.preview && entry.reason.is_none_or(|reason| reason.class() == Class::Lasting))
+    history.any(|entry| !entry.preview && entry.reason.is_none_or(|reason| reason.class() == Class::Persistent))
 }

@@ -1,11 +1,9 @@
 //! What reports say about runs, and about runs that cannot happen.
 
-use linuxaid_core::{
-    observed::{Body, Kind},
-    outcome::Change,
-    reason::{Problem, Reason},
-    status::{ConditionKind, RunRequest, State},
-};
+use linuxaid_core::observed::{Body, Kind};
+use linuxaid_core::outcome::Change;
+use linuxaid_core::reason::{Problem, Reason};
+use linuxaid_core::status::{ConditionKind, RunRequest, State};
 use serde_json::json;
 
 use crate::{controllers::Trouble, world::World};

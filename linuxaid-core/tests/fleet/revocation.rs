@@ -1,12 +1,8 @@
 //! Revoked keys, which wait for nothing.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use linuxaid_core::{
-    observed::Kind,
-    reason::Reason,
-    ssh_key,
-    status::{Revocation, RevocationStatus},
-};
+use linuxaid_core::status::{Revocation, RevocationStatus};
+use linuxaid_core::{observed::Kind, reason::Reason, ssh_key};
 use serde_json::json;
 
 use crate::{controllers::Trouble, world::World};

@@ -1,20 +1,13 @@
 //! How a revision reaches an enforcing pool, and what stops it.
 
-use linuxaid_core::{
-    assignment::Mode,
-    observed::{Body, Kind},
-    reason::Reason,
-    status::{
-        ConditionKind::{Halted, Progressing},
-        PlanEntry, State,
-    },
-};
+use linuxaid_core::observed::{Body, Kind};
+use linuxaid_core::status::ConditionKind::{Halted, Progressing};
+use linuxaid_core::status::{PlanEntry, State};
+use linuxaid_core::{assignment::Mode, reason::Reason};
 use serde_json::{Value, json};
 
-use crate::{
-    controllers::Trouble,
-    world::{CONTROL_PLANE, World, ZONE},
-};
+use crate::controllers::Trouble;
+use crate::world::{CONTROL_PLANE, World, ZONE};
 
 fn good(motd: &str) -> Value {
     json!({ "hiera": { "motd": motd, "fail": null, "kill": null } })
@@ -156,7 +149,7 @@ fn a_node_that_an_autoscaler_takes_during_its_run_halts_nothing() {
 }
 
 #[test]
-fn a_passing_failure_or_a_cordoned_node_proves_nothing() {
+fn a_transient_failure_or_a_cordoned_node_proves_nothing() {
     let mut world = World::enforced(5, json!({ "rollout": { "maxConcurrent": 5 } }));
     world.edit_node("n0", |node| node.unschedulable = true);
     world.host("n1").fault = Some(Reason::PackageLock);

@@ -1,12 +1,7 @@
 //! Settings that cannot be used, and what the operator stores of those that can.
 
-use linuxaid_core::{
-    fleet::ReconcileError,
-    hash::ShortHash,
-    observed::Kind,
-    reason::Reason,
-    status::{ConditionKind, State},
-};
+use linuxaid_core::status::{ConditionKind, State};
+use linuxaid_core::{fleet::ReconcileError, hash::ShortHash, observed::Kind, reason::Reason};
 use serde_json::json;
 
 use crate::world::World;

@@ -2,12 +2,9 @@
 
 use std::{cell::RefCell, iter::repeat_n, rc::Rc};
 
-use linuxaid_core::{
-    observed::Kind,
-    reason::{Problem, Reason},
-    status::{ConditionKind, RunRequest},
-    testing::cluster::Fate,
-};
+use linuxaid_core::reason::{Problem, Reason};
+use linuxaid_core::status::{ConditionKind, RunRequest};
+use linuxaid_core::{observed::Kind, testing::cluster::Fate};
 use proptest::{
     collection::vec,
     prelude::*,
@@ -16,12 +13,9 @@ use proptest::{
 };
 use serde_json::{Value, json};
 
-use crate::{
-    controllers::Trouble,
-    invariants::{CLOSED, Invariants, check_reports},
-    revocation::key,
-    world::{CONTROL_PLANE, World, ZONE},
-};
+use crate::invariants::{CLOSED, Invariants, check_reports};
+use crate::world::{CONTROL_PLANE, World, ZONE};
+use crate::{controllers::Trouble, revocation::key};
 
 /// Beyond this size a history has no slots, as each node's own would cost several passes over all.
 const LARGE: usize = 100;

@@ -2,10 +2,8 @@
 
 use std::{fs, path::Path};
 
-use linuxaid_core::{
-    observed::{Body, Pool, Secret},
-    status::{NodeDetails, NodeStatus},
-};
+use linuxaid_core::observed::{Body, Pool, Secret};
+use linuxaid_core::status::{NodeDetails, NodeStatus};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 

@@ -1,10 +1,8 @@
 //! When a node is due, and when it is not.
 
-use linuxaid_core::{
-    observed::{Body, Job, JobPhase, Kind},
-    reason::{Problem, Reason},
-    status::{ConditionKind, RunRequest, State},
-};
+use linuxaid_core::observed::{Body, Job, JobPhase, Kind};
+use linuxaid_core::reason::{Problem, Reason};
+use linuxaid_core::status::{ConditionKind, RunRequest, State};
 use serde_json::json;
 
 use crate::{controllers::Trouble, world::World};
@@ -146,7 +144,7 @@ fn only_a_slot_may_confirm_and_never_in_place_of_the_daily_full_run() {
 }
 
 #[test]
-fn a_passing_failure_is_retried_with_back_off_and_a_lasting_one_is_not() {
+fn a_transient_failure_is_retried_with_back_off_and_a_persistent_one_is_not() {
     let mut world = World::new(2, json!({}));
     world.host("n0").fault = Some(Reason::PackageLock);
     world.host("n1").fault = Some(Reason::ResourceFailed);

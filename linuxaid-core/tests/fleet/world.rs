@@ -4,20 +4,15 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use futures::{FutureExt, executor::block_on};
 use jiff::{SignedDuration, Timestamp};
-use linuxaid_core::{
-    assignment::Mode,
-    fleet::{Operator, ReconcileError, Release},
-    observed::{Body, Kind, Node},
-    reason::Reason,
-    status::{ConditionKind, NodeStatus, PoolSpec, PoolStatus, State},
-    testing::{cluster::FakeCluster, git::FakeGit},
-};
+use linuxaid_core::fleet::{Operator, ReconcileError, Release};
+use linuxaid_core::observed::{Body, Kind, Node};
+use linuxaid_core::status::{ConditionKind, NodeStatus, PoolSpec, PoolStatus, State};
+use linuxaid_core::testing::{cluster::FakeCluster, git::FakeGit};
+use linuxaid_core::{assignment::Mode, reason::Reason};
 use serde_json::{Value, json};
 
-use crate::{
-    controllers::{Run, Trouble},
-    host::Host,
-};
+use crate::controllers::{Run, Trouble};
+use crate::host::Host;
 
 pub const CONTROL_PLANE: (&str, &str) = ("node-role.kubernetes.io/control-plane", "");
 pub const ZONE: &str = "topology.kubernetes.io/zone";
@@ -268,7 +263,7 @@ impl World {
 
     /// The reason of one of the default pool's conditions.
     pub fn reason(&self, kind: ConditionKind) -> String {
-        self.pool("default").condition(kind).map(|condition| condition.reason.clone()).unwrap_or_default()
+        self.pool("default").condition(kind).map(|condition| condition.reason.to_string()).unwrap_or_default()
     }
 
     pub fn message(&self, kind: ConditionKind) -> String {

@@ -8,18 +8,10 @@ use std::{
     rc::Rc,
 };
 
-use linuxaid_core::{
-    git::{cache::SPARE_REPOSITORIES, remote::Remote},
-    hash::ShortHash,
-    names::CommitId,
-    reason::Problem,
-};
+use linuxaid_core::{hash::ShortHash, names::CommitId, reason::Problem, repo::remote::Remote};
 
-use super::{
-    disk, files,
-    server::Servers,
-    store::{HOLDINGS, Store},
-};
+use super::store::{HOLDINGS, Store};
+use super::{disk, files, holdings::SPARE_REPOSITORIES, server::Servers};
 
 /// The cache, for the length of one call.
 pub(super) struct Cache<'a> {

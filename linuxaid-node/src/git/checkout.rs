@@ -13,21 +13,12 @@ use std::{
 };
 
 use git2::{FileMode, ObjectType, Oid};
-use linuxaid_core::{
-    code::Code,
-    git::tree::{Directory, Entry},
-    hash::ShortHash,
-    names::EnvironmentName,
-    reason::Problem,
-};
+use linuxaid_core::repo::tree::{Directory, Entry};
+use linuxaid_core::{code::Code, hash::ShortHash, names::EnvironmentName, reason::Problem};
 use openssl::sha::Sha256;
 
-use super::{
-    cache::Cache,
-    disk, files,
-    layout::{self, Blob},
-    store::Store,
-};
+use super::layout::{self, Blob};
+use super::{cache::Cache, disk, files, store::Store};
 
 const STAMP: &str = ".git/linuxaid-stamp";
 /// Not a valid environment name, so Puppet never reads it.

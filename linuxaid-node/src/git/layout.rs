@@ -3,18 +3,11 @@
 use std::{collections::BTreeMap, rc::Rc};
 
 use git2::{Config, FileMode, ObjectType, Oid, Tree};
-use linuxaid_core::{
-    code::{Code, Pin},
-    git::{
-        limits::Budget,
-        refs::tag_name,
-        remote::Remote,
-        signature::module_needs_one,
-        tree::{self, Directory, Entry},
-    },
-    names::CommitId,
-    reason::{Problem, Reason},
-};
+use linuxaid_core::code::{Code, Pin};
+use linuxaid_core::names::CommitId;
+use linuxaid_core::reason::{Problem, Reason};
+use linuxaid_core::repo::tree::{self, Directory, Entry};
+use linuxaid_core::repo::{limits::Budget, refs::tag_name, remote::Remote, signature::module_needs_one};
 
 use super::{cache::Cache, signature, store::Store, within};
 

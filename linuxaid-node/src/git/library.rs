@@ -9,10 +9,8 @@ use std::{
 };
 
 use git2::{ConfigLevel, opts};
-use linuxaid_core::{
-    git::limits::Limits,
-    reason::{Problem, Reason},
-};
+use linuxaid_core::reason::{Problem, Reason};
+use linuxaid_core::repo::limits::Limits;
 
 use super::{disk, files};
 

@@ -11,7 +11,8 @@ use std::{
     time::Duration,
 };
 
-use linuxaid_core::git::{proxy::Proxy, remote::Remote};
+use super::proxy::Proxy;
+use linuxaid_core::repo::remote::Remote;
 
 /// Passes connections on until it is dropped.
 pub(super) struct Relay {

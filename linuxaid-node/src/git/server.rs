@@ -9,21 +9,13 @@ use git2::{
     AutotagOption, CertificateCheckStatus, Cred, CredentialType, ErrorClass, ErrorCode, FetchOptions, Odb,
     ProxyOptions, RemoteCallbacks, RemoteRedirect, Repository, cert::Cert,
 };
-use linuxaid_core::{
-    git::{
-        failure::Failure,
-        known_hosts::HostKeys,
-        limits::Limits,
-        proxy::Proxy,
-        refs::{Fetch, Refs},
-        remote::{Remote, Scheme},
-    },
-    ports::git::GitAccess,
-    reason::Problem,
-};
+use linuxaid_core::repo::refs::{Fetch, Refs};
+use linuxaid_core::repo::remote::{Remote, Scheme};
+use linuxaid_core::repo::{failure::Failure, known_hosts::HostKeys, limits::Limits};
+use linuxaid_core::{ports::git::GitAccess, reason::Problem};
 use secrecy::ExposeSecret;
 
-use super::{Caller, library::Library, relay::Relay};
+use super::{Caller, library::Library, proxy::Proxy, relay::Relay};
 
 /// The servers of a control repo and of its modules.
 pub(super) struct Servers<'a> {

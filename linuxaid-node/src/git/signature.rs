@@ -1,10 +1,7 @@
 //! Checking the SSH signatures of tags and commits.
 
-use linuxaid_core::{
-    code::Pin,
-    git::{remote::Remote, signature},
-    reason::Problem,
-};
+use linuxaid_core::repo::{remote::Remote, signature};
+use linuxaid_core::{code::Pin, reason::Problem};
 use ssh_key::{HashAlg, PublicKey, SshSig};
 
 use super::store::{Store, oid};

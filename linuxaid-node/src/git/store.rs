@@ -7,17 +7,12 @@ use std::{
 };
 
 use git2::{ObjectType, Oid, Repository, RepositoryInitOptions, Tree};
-use linuxaid_core::{
-    git::{
-        cache::Holdings,
-        refs::{self, Refs},
-        remote::Remote,
-    },
-    names::CommitId,
-    reason::{Problem, Reason},
-};
+use linuxaid_core::names::CommitId;
+use linuxaid_core::reason::{Problem, Reason};
+use linuxaid_core::repo::refs::{self, Refs};
+use linuxaid_core::repo::remote::Remote;
 
-use super::{disk, files, server::Servers};
+use super::{disk, files, holdings::Holdings, server::Servers};
 
 /// Written last, so that a fetch that was cut short leaves no trace in it.
 pub(super) const HOLDINGS: &str = "holdings.json";
@@ -108,7 +103,7 @@ impl Store {
             return Err(Problem::new(Reason::InvalidRepo, format!("{name} is larger than 1 MiB. Shorten it.")));
         }
         let blob = self.read(|repository| repository.find_blob(entry.id()))?;
-        Ok(Some(String::from_utf8_lossy(blob.content()).into_owned()))
+        Ok(Some(linuxaid_core::text::decode(blob.content()).into_owned()))
     }
 
     /// An object's size, without reading it.

@@ -9,11 +9,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use linuxaid_core::{
-    ports::host::{Command, Exit, FileError, Finished, HostFile, ROOT},
-    reason::{Problem, Reason},
-    run::paths::RUNTIME,
-};
+use linuxaid_core::ports::host::{Command, Exit, FileError, Finished, HostFile, ROOT};
+use linuxaid_core::reason::{Problem, Reason};
+use linuxaid_core::run::paths::RUNTIME;
 use tokio::time::{sleep, timeout};
 
 use super::Files;

@@ -5,7 +5,7 @@ use std::{
     io::{BufRead, BufReader, Read},
 };
 
-use linuxaid_core::report::LogEntry;
+use linuxaid_core::ports::puppet::report::LogEntry;
 
 /// A longer entry is left out whole: its cut end could be a part of a secret, which no mask would know.
 const ENTRY_BYTES: usize = 1 << 20;

@@ -5,6 +5,7 @@ require 'json'
 require 'puppet'
 require 'puppet/pops'
 require 'puppet/pops/lookup/global_data_provider'
+require 'puppet/transaction/event'
 require 'puppet/util/storage'
 
 # What linuxaid-agents adds to Puppet.
@@ -44,12 +45,24 @@ module LinuxaidAgents
     end
   end
 
+  # The report would show text without an encoding, such as a file's checksum, in base64.
+  module PlainText
+    def to_data_hash
+      @previous_value, @desired_value = [@previous_value, @desired_value].map do |value|
+        text = value.dup.force_encoding('UTF-8') if value.is_a?(String)
+        text&.valid_encoding? ? text : value
+      end
+      super
+    end
+  end
+
   if REPORT_ONLY
     exit!(GUARD_INACTIVE) unless Puppet::Type.method_defined?(:noop?) && Puppet::Resource::Catalog.method_defined?(:apply)
     Puppet::Type.prepend(Guard)
     Puppet::Util::Storage.singleton_class.prepend(Forget)
   end
   Puppet::Resource::Catalog.prepend(Start)
+  Puppet::Transaction::Event.prepend(PlainText)
   Puppet::Pops::Lookup::GlobalDataProvider.prepend(Lookups)
 end
 

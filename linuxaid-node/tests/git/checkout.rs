@@ -8,13 +8,11 @@ use std::{
     process::Command,
 };
 
-use linuxaid_core::{git::limits::Limits, reason::Reason};
+use linuxaid_core::{reason::Reason, repo::limits::Limits};
 
-use crate::{
-    client::{Client, assert_fails},
-    http_server::HttpServer,
-    origin::{noise, run},
-};
+use crate::client::{Client, assert_fails};
+use crate::http_server::HttpServer;
+use crate::origin::{noise, run};
 
 fn find(directory: &Path, arguments: &[&str]) -> BTreeSet<String> {
     run(Command::new("find").arg(directory).args(arguments)).lines().map(str::to_owned).collect()

@@ -2,13 +2,9 @@
 
 use std::{fs, path::PathBuf};
 
-use linuxaid_core::{
-    code::Code,
-    git::limits::Limits,
-    inputs::Overlay,
-    ports::git::{Git, GitAccess},
-    reason::{Problem, Reason},
-};
+use linuxaid_core::ports::git::{Git, GitAccess};
+use linuxaid_core::reason::{Problem, Reason};
+use linuxaid_core::{code::Code, inputs::Overlay, repo::limits::Limits};
 use linuxaid_node::git::Git2;
 use tempfile::TempDir;
 

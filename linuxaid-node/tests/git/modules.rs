@@ -4,12 +4,8 @@ use std::os::unix::fs::symlink;
 
 use linuxaid_core::reason::Reason;
 
-use crate::{
-    client::{Client, assert_fails},
-    http_server::HttpServer,
-    origin::Origin,
-    ssh_server::SshServer,
-};
+use crate::client::{Client, assert_fails};
+use crate::{http_server::HttpServer, origin::Origin, ssh_server::SshServer};
 
 fn add_submodule(parent: &Origin, path: &str, url: &str, commit: &str) {
     parent.git(&["update-index", "--add", "--cacheinfo", &format!("160000,{commit},{path}")]);

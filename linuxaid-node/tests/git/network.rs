@@ -11,12 +11,9 @@ use std::{
 use linuxaid_core::reason::Reason;
 use tempfile::TempDir;
 
-use crate::{
-    client::{Client, assert_fails},
-    http_server::HttpServer,
-    origin::{KeyPair, run},
-    ssh_server::SshServer,
-};
+use crate::client::{Client, assert_fails};
+use crate::origin::{KeyPair, run};
+use crate::{http_server::HttpServer, ssh_server::SshServer};
 
 #[test]
 fn a_token_is_offered_once_and_never_shown() {

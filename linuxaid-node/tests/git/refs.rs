@@ -2,12 +2,8 @@
 
 use linuxaid_core::reason::Reason;
 
-use crate::{
-    client::{Client, assert_fails},
-    http_server::HttpServer,
-    origin::Origin,
-    ssh_server::SshServer,
-};
+use crate::client::{Client, assert_fails};
+use crate::{http_server::HttpServer, origin::Origin, ssh_server::SshServer};
 
 #[test]
 fn tags_branches_and_commit_ids_are_checked_out() {

@@ -2,11 +2,9 @@
 
 use linuxaid_core::reason::Reason;
 
-use crate::{
-    client::{Client, assert_fails},
-    http_server::HttpServer,
-    origin::{KeyPair, Origin},
-};
+use crate::client::{Client, assert_fails};
+use crate::http_server::HttpServer;
+use crate::origin::{KeyPair, Origin};
 
 fn sign(origin: &Origin, key: &KeyPair, arguments: &[&str]) {
     origin.git(&[&["-c", &format!("user.signingKey={}", key.path.display())], arguments].concat());

@@ -10,10 +10,8 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::{
-    client::Client,
-    origin::{KeyPair, Origin, run},
-};
+use crate::client::Client;
+use crate::origin::{KeyPair, Origin, run};
 
 pub struct SshServer {
     pub root: TempDir,

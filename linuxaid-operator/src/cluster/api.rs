@@ -9,12 +9,8 @@ use std::{
 use futures::{AsyncBufRead, AsyncReadExt};
 use k8s_openapi::api::{batch::v1 as batch, core::v1 as core};
 use kube::{Client, Resource};
-use linuxaid_core::{
-    labels::{LabelStore, Labels},
-    naming,
-    observed::Kind,
-    ports::cluster::ClusterError,
-};
+use linuxaid_core::labels::{LabelStore, Labels};
+use linuxaid_core::{metadata, observed::Kind, ports::cluster::ClusterError};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -55,12 +51,12 @@ pub enum CallError {
 impl Installation {
     /// The name of the ConfigMap with the settings.
     pub fn settings(&self) -> String {
-        self.fullname.clone() + naming::SETTINGS_SUFFIX
+        self.fullname.clone() + metadata::SETTINGS_SUFFIX
     }
 
     /// The labels of our Jobs and Secrets. Argo CD prunes by `app.kubernetes.io/instance`, so that is not one.
     pub(super) fn labels(&self) -> BTreeMap<&'static str, &str> {
-        BTreeMap::from([(naming::APP_LABEL, naming::APP), (naming::RELEASE_LABEL, self.fullname.as_str())])
+        BTreeMap::from([(metadata::APP_LABEL, metadata::APP), (metadata::RELEASE_LABEL, self.fullname.as_str())])
     }
 
     /// An owner reference that makes an object go when the release does.
@@ -102,6 +98,7 @@ impl Api {
             Kind::Pod => self.namespaced::<core::Pod>(),
             Kind::JobWarning => self.namespaced::<core::Event>(),
             Kind::Node => kube::core::Request::new(core::Node::url_path(&(), None)),
+            other => unreachable!("{other:?} is no kind of this release"),
         }
     }
 
@@ -208,6 +205,7 @@ fn describe(kind: Kind, name: &str) -> String {
         Kind::Pod => "Pod",
         Kind::JobWarning => "Event",
         Kind::Node => "Node",
+        _ => "object",
     };
     if name.is_empty() { format!("{noun}s") } else { format!("{noun} {name}") }
 }

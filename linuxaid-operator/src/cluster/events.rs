@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use kube::{Resource, api::PostParams};
-use linuxaid_core::{naming, observed::Kind, ports::cluster::Event};
+use linuxaid_core::{metadata, observed::Kind, ports::cluster::Event};
 use serde_json::json;
 use tokio::{sync::mpsc, task::JoinSet};
 
@@ -48,7 +48,7 @@ async fn send(api: &Api, event: &Event) -> Result<(), CallError> {
         "apiVersion": "v1",
         "kind": "Event",
         // A node's name may be too long to be part of another name.
-        "metadata": { "generateName": format!("{}-", naming::APP) },
+        "metadata": { "generateName": format!("{}-", metadata::APP) },
         "involvedObject": {
             "apiVersion": NodeReport::api_version(&()),
             "kind": if event.kind == Kind::Pool { PoolRollout::kind(&()) } else { NodeReport::kind(&()) },

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use linuxaid_core::{inputs::pod, naming, ports::cluster::NewJob};
+use linuxaid_core::{inputs::pod, metadata, ports::cluster::NewJob};
 use serde_json::{Value, json};
 
 use super::api::Installation;
@@ -27,13 +27,13 @@ const ROOT_ONLY: u32 = 0o400;
 
 /// It has no time to live: that is set once its result is saved.
 pub fn manifest(job: &NewJob, installation: &Installation, owner: Value) -> Value {
-    let node_label = naming::node_label(&job.briefing.node);
+    let node_label = metadata::node_label(&job.briefing.node);
     let mut labels = borrowed(&job.pod.labels);
     labels.extend(installation.labels());
     labels.extend([
-        (naming::COMPONENT_LABEL, "agent"),
-        (naming::NODE_LABEL, &node_label),
-        (naming::POOL_LABEL, &job.briefing.pool),
+        (metadata::COMPONENT_LABEL, "agent"),
+        (metadata::NODE_LABEL, &node_label),
+        (metadata::POOL_LABEL, &job.briefing.pool),
     ]);
     let mut pod_labels = labels.clone();
     pod_labels.extend(NO_MESH_LABELS);
@@ -162,7 +162,8 @@ mod tests {
 
     #[test]
     fn a_users_labels_can_neither_hide_a_job_nor_let_a_sidecar_in() {
-        let labels = [(naming::APP_LABEL, "other"), (naming::NODE_LABEL, "other"), ("sidecar.istio.io/inject", "true")];
+        let labels =
+            [(metadata::APP_LABEL, "other"), (metadata::NODE_LABEL, "other"), ("sidecar.istio.io/inject", "true")];
         let pod = AgentPod {
             labels: labels.map(|(key, value)| (key.into(), value.into())).into(),
             annotations: [("linkerd.io/inject".into(), "enabled".into())].into(),
@@ -171,8 +172,8 @@ mod tests {
         let manifest = render(&job(pod));
         let template = &manifest["spec"]["template"]["metadata"];
         for metadata in [&manifest["metadata"], template] {
-            assert_eq!(metadata["labels"][naming::APP_LABEL], naming::APP);
-            assert_eq!(metadata["labels"][naming::NODE_LABEL], "worker-1");
+            assert_eq!(metadata["labels"][metadata::APP_LABEL], metadata::APP);
+            assert_eq!(metadata["labels"][metadata::NODE_LABEL], "worker-1");
             assert_eq!(metadata["labels"].get("app.kubernetes.io/instance"), None, "Argo CD would prune the Job");
         }
         assert_eq!(template["labels"]["sidecar.istio.io/inject"], "false");

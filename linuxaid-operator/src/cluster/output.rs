@@ -6,11 +6,9 @@ use futures::AsyncBufReadExt;
 use kube::api::{ListParams, LogParams};
 use linuxaid_core::{inputs::pod::CONTAINER, observed::Kind, ports::cluster::JobOutput};
 
-use super::{
-    api::{Api, CallError, within},
-    job::JOB_UID_LABEL,
-    slim::{Page, Pod},
-};
+use super::api::{Api, CallError, within};
+use super::job::JOB_UID_LABEL;
+use super::slim::{Page, Pod};
 
 const LOG_LINES: i64 = 100;
 const LOG_BYTES: usize = 256_000;

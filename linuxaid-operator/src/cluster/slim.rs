@@ -4,22 +4,17 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use kube::core::ListMeta;
-use linuxaid_core::{
-    inputs::pod::CONTAINER,
-    naming,
-    observed::{self, Body, Change, Container, JobPhase, Kind, Object, Version},
-    status::{NodeDetails, NodeStatus},
-};
+use linuxaid_core::observed::{self, Body, Change, Container, JobPhase, Kind, Object, Version};
+use linuxaid_core::status::{NodeDetails, NodeStatus};
+use linuxaid_core::{inputs::pod::CONTAINER, metadata};
 use serde::{
     Deserialize, Deserializer,
     de::{DeserializeOwned, IgnoredAny},
 };
 use serde_json::{Map, Value};
 
-use super::{
-    api::{Api, CallError},
-    job::{ASSIGNMENT_ANNOTATION, JOB_UID_LABEL},
-};
+use super::api::{Api, CallError};
+use super::job::{ASSIGNMENT_ANNOTATION, JOB_UID_LABEL};
 
 /// One line of a watch.
 pub struct Seen {
@@ -89,6 +84,7 @@ macro_rules! by_kind {
             Kind::Pod => $function::<Pod> $arguments,
             Kind::JobWarning => $function::<Event> $arguments,
             Kind::Node => $function::<Node> $arguments,
+            other => unreachable!("{other:?} is no kind of this release"),
         }
     };
 }
@@ -216,7 +212,7 @@ impl Slim for Node {
             unschedulable: spec.unschedulable,
             deleting: metadata.deletion_timestamp.is_some(),
             taints: spec.taints.into_iter().map(|taint| taint.key).collect(),
-            paused: metadata.annotations.remove(naming::PAUSED_ANNOTATION),
+            paused: metadata.annotations.remove(metadata::PAUSED_ANNOTATION),
         };
         metadata.with(Body::Node(Box::new(node)))
     }
@@ -224,14 +220,14 @@ impl Slim for Node {
 
 impl Slim for ConfigMap {
     fn into_object(mut self, _: &Api) -> Result<Object, CallError> {
-        self.metadata.with(Body::Settings(self.data.remove(naming::SETTINGS_KEY).unwrap_or_default()))
+        self.metadata.with(Body::Settings(self.data.remove(metadata::SETTINGS_KEY).unwrap_or_default()))
     }
 }
 
 /// Of Secrets, only the metadata is ever asked for.
 impl Slim for Named {
     fn into_object(self, api: &Api) -> Result<Object, CallError> {
-        let ours = self.metadata.labels.get(naming::RELEASE_LABEL) == Some(&api.installation().fullname);
+        let ours = self.metadata.labels.get(metadata::RELEASE_LABEL) == Some(&api.installation().fullname);
         self.metadata.with(Body::Secret(observed::Secret { ours }))
     }
 }

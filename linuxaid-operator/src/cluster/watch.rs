@@ -8,19 +8,15 @@ use std::{
 
 use futures::AsyncBufReadExt;
 use kube::api::{ListParams, WatchParams};
-use linuxaid_core::{
-    naming,
-    observed::{Change, Kind, Object},
-};
+use linuxaid_core::metadata;
+use linuxaid_core::observed::{Change, Kind, Object};
 use tokio::{
     sync::{Notify, mpsc},
     task::JoinSet,
 };
 
-use super::{
-    api::{Api, CallError, within},
-    slim::{self, Seen},
-};
+use super::api::{Api, CallError, within};
+use super::slim::{self, Seen};
 
 /// Under 1 MB of Nodes or reports.
 const PAGE: u32 = 60;
@@ -168,8 +164,10 @@ fn selection(api: &Api, kind: Kind) -> ListParams {
     match kind {
         Kind::Settings => all.fields(&format!("metadata.name={}", api.installation().settings())),
         Kind::Secret => all.fields("type!=helm.sh/release.v1"),
-        Kind::Job | Kind::Pod => all.labels(&format!("{}={},{}", naming::APP_LABEL, naming::APP, naming::NODE_LABEL)),
+        Kind::Job | Kind::Pod => {
+            all.labels(&format!("{}={},{}", metadata::APP_LABEL, metadata::APP, metadata::NODE_LABEL))
+        }
         Kind::JobWarning => all.fields("involvedObject.kind=Job,reason=FailedCreate"),
-        Kind::Pool | Kind::Report | Kind::Node => all,
+        _ => all,
     }
 }

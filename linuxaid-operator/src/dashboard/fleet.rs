@@ -8,17 +8,13 @@ use std::{
 use askama::Template;
 use axum::{extract, response::Response};
 use jiff::Timestamp;
-use linuxaid_core::{
-    overview::{Filter, Overview},
-    status::{NodeRow, State},
-};
+use linuxaid_core::status::{NodeRow, State};
+use linuxaid_core::view::overview::{Filter, Overview};
 use serde::Deserialize;
 
 use super::pages::{Frame, filled, render, respond};
-use crate::plugin::{
-    release::Release,
-    wording::{self, Alarm, Phase},
-};
+use crate::plugin::release::Release;
+use crate::plugin::wording::{self, Alarm, Phase};
 
 /// How many nodes the table lists; the map has all.
 const LISTED: usize = 50;

@@ -12,21 +12,14 @@ use axum::{
     response::{Html, IntoResponse, Response},
 };
 use jiff::Timestamp;
-use linuxaid_core::{
-    fleet_access::{self, FleetAccess, InvalidKey},
-    outcome::{Findings, text::make_printable},
-    overview::{Doubt, Filter, Overview, Report},
-    plan::Plan,
-    status::RunRecord,
-    steering::Refusal,
-};
+use linuxaid_core::view::access::{self, FleetAccess, InvalidKeyQuery};
+use linuxaid_core::view::overview::{Doubt, Filter, FullReport, Overview};
+use linuxaid_core::view::{change_plan::Plan, steering::Refusal};
+use linuxaid_core::{outcome::Findings, status::RunRecord, text::make_printable};
 use serde::Deserialize;
 
-use crate::plugin::{
-    error::Error,
-    release::Release,
-    wording::{self, Alarm, ChangeLine, GROUPS_LISTED},
-};
+use crate::plugin::wording::{self, Alarm, ChangeLine, GROUPS_LISTED};
+use crate::plugin::{error::Error, release::Release};
 
 /// How many rows a table has at most, and how many nodes a list names.
 pub const ROWS: usize = 200;
@@ -63,7 +56,7 @@ struct AccessPage<'a> {
     frame: Frame<'a>,
     form: &'a Form,
     overview: &'a Overview,
-    access: Result<&'a FleetAccess, &'a InvalidKey>,
+    access: Result<&'a FleetAccess, &'a InvalidKeyQuery>,
 }
 
 #[derive(Template)]
@@ -71,7 +64,7 @@ struct AccessPage<'a> {
 struct NodePage<'a> {
     frame: Frame<'a>,
     hold: Option<Alarm>,
-    report: &'a Report,
+    report: &'a FullReport,
     runs: Vec<(&'a RunRecord, &'a Findings)>,
     now: Timestamp,
 }
@@ -103,7 +96,7 @@ pub async fn access(State(release): State<Arc<Release>>, Query(form): Query<Form
     respond(&release, async {
         let overview = release.overview(&Filter { pool: filled(&form.pool), ..Filter::default() }).await?;
         let access = match filled(&form.key).map(|key| key.parse()).transpose() {
-            Ok(key) => Ok(release.access(&overview, &fleet_access::Query { user: filled(&form.user), key }).await?),
+            Ok(key) => Ok(release.access(&overview, &access::Query { user: filled(&form.user), key }).await?),
             Err(invalid) => Err(invalid),
         };
         let frame = Frame { namespace: &release.namespace, title: "Access", doubts: &overview.doubts };

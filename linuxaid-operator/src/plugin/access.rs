@@ -2,15 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use linuxaid_core::fleet_access::{FleetAccess, Login, Query};
+use linuxaid_core::view::access::{FleetAccess, Login, Query};
 
-use super::{
-    arguments::{Access, Format},
-    error::Error,
-    release::Release,
-    screen::{BAD, DIM, Screen, Span, WARNING, plain, styled, toned},
-    wording::{self, count, some_of},
-};
+use super::arguments::{Access, Format};
+use super::screen::{BAD, DIM, Screen, Span, WARNING, plain, styled, toned};
+use super::wording::{self, count, some_of};
+use super::{error::Error, release::Release};
 
 /// Prints the logins that match.
 pub async fn show(release: &Release, arguments: &Access) -> Result<(), Error> {

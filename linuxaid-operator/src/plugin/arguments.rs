@@ -7,7 +7,7 @@ use std::{
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
-use linuxaid_core::{fleet_access::KeyQuery, hash::ShortHash, labels, status::State};
+use linuxaid_core::{hash::RevisionId, labels, status::State, view::access::KeyQuery};
 
 use super::wording;
 
@@ -59,7 +59,7 @@ pub enum ClusterCommand {
     /// Let a pool enforce the revision that awaits approval
     Approve {
         /// The revision that `plan` shows
-        revision: ShortHash,
+        revision: RevisionId,
         /// The pool, where several have this revision
         #[arg(long)]
         pool: Option<String>,
@@ -225,7 +225,7 @@ pub enum Format {
 }
 
 fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
-    let duration = linuxaid_core::duration::parse(text).ok().and_then(|duration| duration.try_into().ok());
+    let duration = linuxaid_core::settings::duration::parse(text).ok().and_then(|duration| duration.try_into().ok());
     duration.ok_or("give a duration with its unit, such as 90s")
 }
 

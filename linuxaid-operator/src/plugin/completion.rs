@@ -4,11 +4,8 @@ use std::{io::Write, path::Path};
 
 use clap::CommandFactory;
 
-use super::{
-    arguments::Arguments,
-    error::Error,
-    screen::{Screen, plain},
-};
+use super::screen::{Screen, plain};
+use super::{arguments::Arguments, error::Error};
 
 /// kubectl completes a plugin's arguments by running a program of this name.
 const KUBECTL_HOOK: &str = "kubectl_complete-linuxaid";

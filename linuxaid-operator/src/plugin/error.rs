@@ -3,7 +3,7 @@
 use std::io;
 
 use kube::config::KubeconfigError;
-use linuxaid_core::{overview::UnknownPool, steering::Refusal};
+use linuxaid_core::view::{overview::UnknownPool, steering::Refusal};
 
 use crate::cluster::api::root_cause;
 
@@ -75,7 +75,7 @@ impl Error {
     }
 
     /// Whether a command that waits should try again.
-    pub fn passes(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self, Self::Unreachable { .. } | Self::Refused(_))
     }
 }

@@ -9,14 +9,10 @@ use kube::{
     ResourceExt,
     api::{ListParams, LogParams},
 };
-use linuxaid_core::{inputs::pod::CONTAINER, naming, outcome::wire::LISTS_PREFIX, steering};
+use linuxaid_core::{inputs::pod::CONTAINER, metadata, outcome::wire::LISTS_PREFIX, view::steering};
 
-use super::{
-    error::Error,
-    node,
-    release::Release,
-    screen::{DIM, Screen, plain, styled},
-};
+use super::screen::{DIM, Screen, plain, styled};
+use super::{error::Error, node, release::Release};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -34,7 +30,7 @@ pub async fn show(release: &Release, name: &str, follow: bool) -> Result<(), Err
         };
         match newest_pod(release, name).await?.filter(has_started).filter(is_wanted) {
             Some(pod) => match stream(release, &pod.name_any(), follow).await {
-                Err(error) if error.passes() => {
+                Err(error) if error.is_transient() => {
                     Screen::default().line([styled(DIM, &error)]).print_to_stderr();
                     break (state, report, "The log cannot be read");
                 }
@@ -52,7 +48,7 @@ pub async fn show(release: &Release, name: &str, follow: bool) -> Result<(), Err
 }
 
 async fn newest_pod(release: &Release, node: &str) -> Result<Option<Pod>, Error> {
-    let selector = ListParams::default().labels(&format!("{}={}", naming::NODE_LABEL, naming::node_label(node)));
+    let selector = ListParams::default().labels(&format!("{}={}", metadata::NODE_LABEL, metadata::node_label(node)));
     let pods = release.call(release.api::<Pod>().list(&selector)).await?;
     let pods = pods.into_iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
     Ok(pods.max_by_key(|pod| pod.creation_timestamp()))

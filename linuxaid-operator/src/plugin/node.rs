@@ -1,16 +1,12 @@
 //! One node in detail: `status NODE` and `history NODE`.
 
 use jiff::Timestamp;
-use linuxaid_core::{access::Management, outcome::Change, overview::Report};
+use linuxaid_core::{inventory::Management, outcome::Change, view::overview::FullReport};
 use serde_json::{Value, json};
 
-use super::{
-    arguments::Format,
-    error::Error,
-    release::Release,
-    screen::{BAD, BOLD, DIM, Screen, WARNING, optional, plain, state, styled, toned},
-    wording::{self, Alarm, ChangeLine},
-};
+use super::screen::{BAD, BOLD, DIM, Screen, WARNING, optional, plain, state, styled, toned};
+use super::wording::{self, Alarm, ChangeLine};
+use super::{arguments::Format, error::Error, release::Release};
 
 /// A node's report as data, and on the screen.
 pub async fn view(release: &Release, name: &str, format: Format) -> Result<(Value, Screen), Error> {
@@ -28,7 +24,7 @@ pub async fn view(release: &Release, name: &str, format: Format) -> Result<(Valu
 
 /// Prints a node's past outcomes.
 pub async fn history(release: &Release, name: &str, format: Format) -> Result<(), Error> {
-    let (release, Report { status, details }) = release.node(name).await?;
+    let (release, FullReport { status, details }) = release.node(name).await?;
     let now = Timestamp::now();
     Screen::default().doubts(&release.doubts(Some(&status.pool), now)).print_to_stderr();
     let rows = details.history.iter().map(|entry| {
@@ -51,8 +47,8 @@ pub async fn history(release: &Release, name: &str, format: Format) -> Result<()
 }
 
 /// Draws a node's state and what its runs found.
-pub fn draw(screen: &mut Screen, name: &str, report: &Report, now: Timestamp) {
-    let Report { status, details } = report;
+pub fn draw(screen: &mut Screen, name: &str, report: &FullReport, now: Timestamp) {
+    let FullReport { status, details } = report;
     let label = |text: &str| styled(DIM, format!("{text:<14}"));
     screen.line([label("Node"), styled(BOLD, name)]).line([label("State"), state(status.state)]);
     if status.reason.is_some() {

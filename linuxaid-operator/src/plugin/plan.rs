@@ -2,29 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use linuxaid_core::{
-    hash::ShortHash,
-    overview::Overview,
-    plan::{Group, Plan, Verdict},
-};
+use linuxaid_core::hash::RevisionId;
+use linuxaid_core::view::change_plan::{Group, Plan, Verdict};
+use linuxaid_core::view::overview::Overview;
 use serde::Serialize;
 
-use super::{
-    arguments::{self, Format},
-    error::Error,
-    node,
-    progress::Progress,
-    release::Release,
-    screen::{BAD, BOLD, DIM, Screen, WARNING, plain, styled, toned},
-    wording::{self, Alarm, GROUPS_LISTED, count, some_of},
-};
+use super::arguments::{self, Format};
+use super::screen::{BAD, BOLD, DIM, Screen, WARNING, plain, styled, toned};
+use super::wording::{self, Alarm, GROUPS_LISTED, count, some_of};
+use super::{error::Error, node, progress::Progress, release::Release};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Data<'a> {
     #[serde(flatten)]
     plan: &'a Plan,
-    revisions: BTreeMap<&'a str, Option<ShortHash>>,
+    revisions: BTreeMap<&'a str, Option<RevisionId>>,
     abandoned_accounts: BTreeMap<String, BTreeSet<String>>,
 }
 

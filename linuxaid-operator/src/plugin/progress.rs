@@ -3,12 +3,10 @@
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use linuxaid_core::{outcome::text::make_printable, overview::Doubt};
+use linuxaid_core::{text::make_printable, view::overview::Doubt};
 
-use super::{
-    error::Error,
-    screen::{Screen, WARNING, plain, styled},
-};
+use super::error::Error;
+use super::screen::{Screen, WARNING, plain, styled};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -34,7 +32,7 @@ impl Progress {
         self.bar.set_message(message);
     }
 
-    /// Pauses, then reads again, through any passing failure. Gives nothing once the time is up.
+    /// Pauses, then reads again, through any transient failure. Gives nothing once the time is up.
     pub async fn poll<T, F: Future<Output = Result<T, Error>>>(
         &self,
         read: impl Fn() -> F,
@@ -42,7 +40,7 @@ impl Progress {
         while self.started.elapsed() < self.timeout {
             tokio::time::sleep(POLL_INTERVAL).await;
             match read().await {
-                Err(error) if error.passes() && self.started.elapsed() < self.timeout => {}
+                Err(error) if error.is_transient() && self.started.elapsed() < self.timeout => {}
                 result => return result.map(Some),
             }
         }

@@ -17,24 +17,17 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
     core::NamespaceResourceScope,
 };
-use linuxaid_core::{
-    fleet_access::{FleetAccess, Query},
-    hash::ShortHash,
-    naming,
-    observed::Pool,
-    overview::{Filter, Overview, ReleaseState, Report, Reports},
-    plan::Plan,
-    status::{NODE_COLUMNS, NodeDetails, NodeRow},
-    steering::Refusal,
-};
+use linuxaid_core::status::{NODE_COLUMNS, NodeDetails, NodeRow};
+use linuxaid_core::view::access::{FleetAccess, Query};
+use linuxaid_core::view::overview::{Filter, FullReport, Overview, ReleaseState, Reports};
+use linuxaid_core::view::{change_plan::Plan, steering::Refusal};
+use linuxaid_core::{hash::ShortHash, metadata, observed::Pool};
 use serde::{Deserialize, de::value::MapDeserializer};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::{
-    arguments::{Connection, Nodes},
-    error::Error,
-};
+use super::arguments::{Connection, Nodes};
+use super::error::Error;
 use crate::resources::{NodeReport, PoolRollout};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
@@ -76,12 +69,13 @@ impl Release {
     pub async fn state(&self) -> Result<ReleaseState, Error> {
         let pools = self.call(self.api::<PoolRollout>().list(&ListParams::default())).await?.into_iter();
         let pools = pools.map(|pool| (pool.name_any(), Pool { spec: pool.spec, status: pool.status })).collect();
-        let selector = ListParams::default().labels(naming::SETTINGS_SELECTOR);
+        let selector = ListParams::default().labels(metadata::SETTINGS_SELECTOR);
         let settings = self.call(self.api::<ConfigMap>().list(&selector)).await?.into_iter().next();
         let settings = settings.ok_or_else(|| Error::NoRelease(self.namespace.clone()))?;
-        let text = settings.data.as_ref().and_then(|data| data.get(naming::SETTINGS_KEY));
+        let text = settings.data.as_ref().and_then(|data| data.get(metadata::SETTINGS_KEY));
         let name = settings.name_any();
-        let lease_name = name.strip_suffix(naming::SETTINGS_SUFFIX).unwrap_or(&name).to_owned() + naming::LEASE_SUFFIX;
+        let lease_name =
+            name.strip_suffix(metadata::SETTINGS_SUFFIX).unwrap_or(&name).to_owned() + metadata::LEASE_SUFFIX;
         let lease = self.call(self.api::<Lease>().get_opt(&lease_name)).await?;
         Ok(ReleaseState {
             settings_hash: ShortHash::of_bytes(text.map_or("", String::as_str)),
@@ -120,10 +114,10 @@ impl Release {
     pub async fn access(&self, overview: &Overview, query: &Query) -> Result<FleetAccess, Error> {
         let mut inventories = self.inventories.lock().await;
         let needed = FleetAccess::reports_needed(&overview.nodes, &inventories);
-        for (node, Report { status, details }) in self.reports(&needed).await? {
+        for (node, FullReport { status, details }) in self.reports(&needed).await? {
             inventories.insert(
                 node,
-                Report { status, details: NodeDetails { access: details.access, ..NodeDetails::default() } },
+                FullReport { status, details: NodeDetails { access: details.access, ..NodeDetails::default() } },
             );
         }
         Ok(FleetAccess::new(overview, &inventories, query))
@@ -137,7 +131,7 @@ impl Release {
     }
 
     /// One node's whole report, and the state of its release.
-    pub async fn node(&self, node: &str) -> Result<(ReleaseState, Report), Error> {
+    pub async fn node(&self, node: &str) -> Result<(ReleaseState, FullReport), Error> {
         let state = self.state().await?;
         let report = self.report(node).await?.ok_or_else(|| Refusal::UnknownNode(node.to_owned()))?;
         Ok((state, report))
@@ -162,7 +156,7 @@ impl Release {
 
     /// Sets or removes the annotation that stops runs on a node.
     pub async fn pause_node(&self, node: &str, paused: bool) -> Result<(), Error> {
-        let edit = json!({ "metadata": { "annotations": { naming::PAUSED_ANNOTATION: paused.then_some("true") } } });
+        let edit = json!({ "metadata": { "annotations": { metadata::PAUSED_ANNOTATION: paused.then_some("true") } } });
         let api = Api::<Node>::all(self.client.clone());
         let patched = self.call(api.patch_metadata(node, &PatchParams::default(), &Patch::Merge(edit))).await;
         patched.map(drop).map_err(Error::about_nodes)
@@ -197,7 +191,7 @@ impl Release {
         }
     }
 
-    async fn report(&self, node: &str) -> Result<Option<Report>, Error> {
+    async fn report(&self, node: &str) -> Result<Option<FullReport>, Error> {
         // The name becomes a part of a URL's path.
         let is_name = node.starts_with(|c: char| c.is_ascii_alphanumeric())
             && node.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte));
@@ -259,8 +253,8 @@ async fn configuration(connection: &Connection) -> Result<Config, Error> {
     Ok(Config::from_custom_kubeconfig(kubeconfig, &options).await?)
 }
 
-fn named_report(report: NodeReport) -> (String, Report) {
-    (report.name_any(), Report { status: report.status, details: report.details })
+fn named_report(report: NodeReport) -> (String, FullReport) {
+    (report.name_any(), FullReport { status: report.status, details: report.details })
 }
 
 fn lease_end(lease: Lease) -> Option<Timestamp> {

@@ -3,22 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use linuxaid_core::{
-    overview::{Doubt, Overview, Report},
-    plan::Verdict,
-    status::{NodeRow, RunRequest, State},
-    steering,
-};
+use linuxaid_core::status::{NodeRow, RunRequest, State};
+use linuxaid_core::view::overview::{Doubt, FullReport, Overview};
+use linuxaid_core::view::{change_plan::Verdict, steering};
 
-use super::{
-    arguments::Run,
-    error::Error,
-    node,
-    progress::Progress,
-    release::Release,
-    screen::{BAD, Screen, optional, plain, state, styled},
-    wording::{self, Alarm, count},
-};
+use super::screen::{BAD, Screen, optional, plain, state, styled};
+use super::wording::{self, Alarm, count};
+use super::{arguments::Run, error::Error, node, progress::Progress, release::Release};
 
 const NO_RESULT: &str = "NoResult";
 
@@ -58,7 +49,7 @@ struct Answer<'a> {
     node: &'a str,
     /// None where the node did not run for this request.
     state: Option<State>,
-    report: Report,
+    report: FullReport,
 }
 
 async fn wait<'a>(

@@ -7,14 +7,11 @@ use std::{
 
 use anstyle::{AnsiColor, Style};
 use console::measure_text_width;
-use linuxaid_core::{outcome::text::make_printable, overview::Doubt, status::State};
+use linuxaid_core::{status::State, text::make_printable, view::overview::Doubt};
 use serde::Serialize;
 
-use super::{
-    arguments::Format,
-    error::Error,
-    wording::{Alarm, Tone},
-};
+use super::wording::{Alarm, Tone};
+use super::{arguments::Format, error::Error};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();

@@ -4,22 +4,14 @@ use std::time::Duration;
 
 use console::Term;
 use jiff::Timestamp;
-use linuxaid_core::{
-    observed::Pool,
-    outcome::text::clip,
-    overview::{Filter, Overview},
-    status::NodeRow,
-};
+use linuxaid_core::view::overview::{Filter, Overview};
+use linuxaid_core::{observed::Pool, status::NodeRow, text::clip};
 use serde_json::{Value, json};
 
-use super::{
-    arguments::{Format, Status},
-    error::Error,
-    node,
-    release::Release,
-    screen::{BAD, DIM, Screen, Span, optional, plain, state, styled, toned},
-    wording::{self, Alarm, Phase},
-};
+use super::arguments::{Format, Status};
+use super::screen::{BAD, DIM, Screen, Span, optional, plain, state, styled, toned};
+use super::wording::{self, Alarm, Phase};
+use super::{error::Error, node, release::Release};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 /// How many nodes a terminal shows without `-o wide`, so that the worst do not scroll away.
@@ -47,7 +39,7 @@ pub async fn show(release: &Release, arguments: &Status) -> Result<(), Error> {
         tokio::time::sleep(WATCH_INTERVAL).await;
         (screen, has_changed) = match view(release, arguments, terminal.is_term()).await {
             Ok((newer, screen)) => (screen, std::mem::replace(&mut data, newer) != data),
-            Err(error) if error.passes() => {
+            Err(error) if error.is_transient() => {
                 let failure =
                     Screen::of(arguments.output.format, &json!({ "doubts": [error.to_string()] }), |screen| {
                         screen.line([styled(BAD, "Not current: "), plain(&error)]);

@@ -1,23 +1,15 @@
 //! `approve`, `pause` and `resume`.
 
 use jiff::Timestamp;
-use linuxaid_core::{
-    hash::ShortHash,
-    overview::ReleaseState,
-    status::{ConditionKind, Stage},
-    steering,
-};
+use linuxaid_core::hash::RevisionId;
+use linuxaid_core::status::{ConditionKind, Stage};
+use linuxaid_core::view::{overview::ReleaseState, steering};
 
-use super::{
-    arguments::Target,
-    error::Error,
-    release::Release,
-    screen::{Screen, plain},
-    wording::Phase,
-};
+use super::screen::{Screen, plain};
+use super::{arguments::Target, error::Error, release::Release, wording::Phase};
 
 /// Approves a pool's current revision.
-pub async fn approve(release: &Release, revision: ShortHash, pool: Option<&str>) -> Result<(), Error> {
+pub async fn approve(release: &Release, revision: RevisionId, pool: Option<&str>) -> Result<(), Error> {
     let state = current_state(release, pool).await?;
     let (name, edit) = steering::approve(&state, revision, pool)?;
     release.edit_pool(name, edit).await?;

@@ -6,17 +6,12 @@ use std::{
     path::Path,
 };
 
-use linuxaid_core::{
-    hiera, limits,
-    settings::{Explanation, Settings},
-    values,
-};
+use linuxaid_core::settings::{Explanation, Settings};
+use linuxaid_core::{hiera, limits};
 
-use super::{
-    arguments::{Explain, Format, ValuesFiles},
-    error::Error,
-    screen::{BOLD, DIM, GOOD, Screen, WARNING, plain, styled},
-};
+use super::arguments::{Explain, Format, ValuesFiles};
+use super::error::Error;
+use super::screen::{BOLD, DIM, GOOD, Screen, WARNING, plain, styled};
 
 pub fn validate(files: &ValuesFiles) -> Result<(), Error> {
     let settings = read(files)?;
@@ -55,7 +50,7 @@ fn draw(screen: &mut Screen, node: &str, Explanation { pool, also_matches, data 
     let rows = data.leaves().into_iter().map(|leaf| {
         let mut value = leaf.value.to_string();
         if !wide {
-            linuxaid_core::outcome::text::clip(&mut value, VALUE_BYTES);
+            linuxaid_core::text::clip(&mut value, VALUE_BYTES);
         }
         vec![plain(leaf.path), styled(DIM, leaf.source), plain(value)]
     });
@@ -72,7 +67,7 @@ fn read(ValuesFiles { paths }: &ValuesFiles) -> Result<Settings, Error> {
         Ok(content) => Ok((path.to_string_lossy(), content)),
         Err(cause) => Err(Error::File { path: path.clone(), cause }),
     });
-    let settings = values::read(files.collect::<Result<Vec<_>, _>>()?).map_err(Error::InvalidValues)?;
+    let settings = Settings::from_files(files.collect::<Result<Vec<_>, _>>()?).map_err(Error::InvalidValues)?;
     let mut screen = Screen::default();
     for warning in &settings.warnings {
         screen.item(styled(WARNING, "warning: "), warning);

@@ -3,16 +3,11 @@
 use std::{collections::BTreeSet, fmt::Display};
 
 use jiff::Timestamp;
-use linuxaid_core::{
-    access::Management,
-    assignment::Mode,
-    fleet_access::Gap,
-    observed::Pool,
-    outcome::{Change, Findings},
-    plan::{Group, Plan, Verdict},
-    reason::Reason,
-    status::{ConditionKind, Counts, HistoryEntry, NodeStatus, Revocation, RunRecord, Stage, State},
-};
+use linuxaid_core::outcome::{Change, Findings};
+use linuxaid_core::status::{ConditionKind, Counts, HistoryEntry, NodeStatus, Revocation, RunRecord, Stage, State};
+use linuxaid_core::view::access::Gap;
+use linuxaid_core::view::change_plan::{Group, Plan, Verdict};
+use linuxaid_core::{assignment::Mode, inventory::Management, observed::Pool, reason::Reason};
 
 /// How many groups of a plan have their changes listed, unless all are asked for.
 pub const GROUPS_LISTED: usize = 30;
@@ -33,7 +28,7 @@ pub enum Tone {
 /// Where a pool's rollout stands.
 pub struct Phase<'a> {
     pub tone: Tone,
-    pub name: &'a str,
+    pub name: String,
     pub message: &'a str,
 }
 
@@ -82,20 +77,17 @@ impl<'a> Phase<'a> {
     pub fn of(pool: &'a Pool) -> Self {
         let halt = pool.status.condition(ConditionKind::Halted).filter(|_| pool.status.is(ConditionKind::Halted));
         match (halt, pool.status.condition(ConditionKind::Progressing)) {
-            (Some(halt), _) => Self { tone: Tone::Bad, name: "Halted", message: &halt.message },
+            (Some(halt), _) => Self { tone: Tone::Bad, name: "Halted".into(), message: &halt.message },
             (None, Some(progress)) => {
-                let tone = match progress.stage() {
+                let tone = match pool.status.stage() {
                     Some(Stage::Complete) => Tone::Good,
-                    Some(Stage::AwaitingApproval | Stage::Paused | Stage::WindowClosed | Stage::NoCanary) => {
-                        Tone::Warning
-                    }
-                    Some(Stage::RollingOut | Stage::Soaking | Stage::NoRevision) => Tone::Busy,
-                    None if progress.reason == Reason::ResolvingRef.to_string() => Tone::Busy,
+                    _ if !pool.status.is_held() => Tone::Busy,
                     Some(Stage::Halted) | None => Tone::Bad,
+                    Some(_) => Tone::Warning,
                 };
-                Self { tone, name: &progress.reason, message: &progress.message }
+                Self { tone, name: progress.reason.to_string(), message: &progress.message }
             }
-            (None, None) => Self { tone: Tone::Quiet, name: "Starting", message: "" },
+            (None, None) => Self { tone: Tone::Quiet, name: "Starting".into(), message: "" },
         }
     }
 }
@@ -104,7 +96,7 @@ impl Alarm {
     /// What holds a pool's rollout back.
     pub fn hold(name: &str, pool: &Pool) -> Option<Self> {
         let phase = Phase::of(pool);
-        if matches!(phase.tone, Tone::Bad | Tone::Warning) {
+        if pool.status.is_held() {
             Some(Self::new(name, phase.tone, phase.message, None))
         } else {
             pool.spec.paused.then(|| Self::new(name, Tone::Warning, "It is paused.", Some("resume")))
@@ -258,7 +250,7 @@ pub fn facts(status: &NodeStatus, now: Timestamp) -> Vec<(&'static str, String)>
     let revocation = status.revocation.map(|revocation| match revocation {
         Revocation::Gone => "gone",
         Revocation::Remains => "at least one still works",
-        Revocation::Unconfirmed => "not confirmed gone",
+        _ => "not confirmed gone",
     });
     let facts = [
         ("Pool", Some(format!("{}{also}", status.pool))),
@@ -308,8 +300,8 @@ pub fn parse_state(text: &str) -> Result<State, String> {
 pub fn management(management: Management) -> (Tone, &'static str) {
     match management {
         Management::Managed => (Tone::Good, "managed"),
-        Management::Unmanaged => (Tone::Warning, "unmanaged"),
         Management::Abandoned => (Tone::Bad, "left the data"),
+        _ => (Tone::Warning, "unmanaged"),
     }
 }
 

@@ -31,7 +31,7 @@ pub struct Election {
 impl Election {
     /// The identity is the pod's name, so a container that restarts after a crash takes its own lease back at once.
     pub fn new(api: Api, identity: String) -> Self {
-        Self { name: api.installation().fullname.clone() + linuxaid_core::naming::LEASE_SUFFIX, api, identity }
+        Self { name: api.installation().fullname.clone() + linuxaid_core::metadata::LEASE_SUFFIX, api, identity }
     }
 
     /// Waits until the lease is ours, and returns since when. Calls `standing_by` whenever another operator has it.

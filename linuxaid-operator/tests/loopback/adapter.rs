@@ -1,16 +1,12 @@
 //! The writes of the `Cluster` port.
 
 use anyhow::{Context, Result, bail, ensure};
-use linuxaid_core::{
-    agent_pod::AgentPod,
-    assignment::{Assignment, Briefing},
-    hash::ShortHash,
-    naming,
-    observed::{Body, Change, Container, JobPhase, Kind, Object, Secret},
-    ports::cluster::{Cluster, ClusterError, Creation, Event, NewJob, ReportWrite, SecretData},
-    reason::Reason,
-    status::{NodeDetails, NodeStatus, PoolStatus, State},
-};
+use linuxaid_core::assignment::{Assignment, Briefing};
+use linuxaid_core::hash::{RevisionId, ShortHash};
+use linuxaid_core::observed::{Body, Change, Container, JobPhase, Kind, Object, Secret};
+use linuxaid_core::ports::cluster::{Cluster, ClusterError, Creation, Event, NewJob, ReportWrite, SecretData};
+use linuxaid_core::status::{NodeDetails, NodeStatus, PoolStatus, State};
+use linuxaid_core::{agent_pod::AgentPod, metadata, reason::Reason};
 use linuxaid_operator::cluster::KubeCluster;
 use serde_json::json;
 use xtask::{
@@ -100,7 +96,7 @@ fn reports_and_pools_are_written_only_at_the_version_that_was_read() -> Result<(
     assert_eq!(world.run(cluster.list(Kind::Report))?, std::slice::from_ref(&changed));
     assert_eq!(changed.body, Body::Report(write.status.clone().into()));
     assert_eq!(world.run(cluster.report_details(&node))?, Some(details));
-    assert_eq!(api.get(&format!("nodereports/{node}"))?["metadata"]["labels"][naming::STATE_LABEL], "Drifted");
+    assert_eq!(api.get(&format!("nodereports/{node}"))?["metadata"]["labels"][metadata::STATE_LABEL], "Drifted");
     assert!(matches!(world.run(cluster.write_report(&write)), Err(ClusterError::Conflict(_))));
 
     let (name, uid, message) = (node.clone(), changed.uid, "é".repeat(2000));
@@ -112,7 +108,7 @@ fn reports_and_pools_are_written_only_at_the_version_that_was_read() -> Result<(
 
     let pool = world.run(cluster.create_pool("default"))?;
     assert!(matches!(world.run(cluster.create_pool("default")), Err(ClusterError::Conflict(_))));
-    let status = PoolStatus { revision: Some(ShortHash::of_bytes("new")), ..PoolStatus::default() };
+    let status = PoolStatus { revision: Some(RevisionId(ShortHash::of_bytes("new"))), ..PoolStatus::default() };
     let written = world.run(cluster.write_pool("default", pool.version, &status))?;
     assert!(matches!(&written.body, Body::Pool(pool) if pool.status == status));
     api.patch("poolrollouts/default", &json!({ "spec": { "paused": true } }))?;
@@ -169,7 +165,7 @@ fn new_job(node: &str) -> Result<NewJob> {
         "removeRevokedKeys": false, "deadlineSeconds": 600, "debug": false,
     }))?;
     Ok(NewJob {
-        name: naming::job_name(RELEASE, node),
+        name: metadata::job_name(RELEASE, node),
         assignment,
         briefing,
         inputs_secret: "inputs".into(),

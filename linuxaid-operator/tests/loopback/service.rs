@@ -3,21 +3,16 @@
 use std::{process::Command, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use linuxaid_core::{
-    assignment::Briefing,
-    outcome::AccessSummary,
-    reason::{Problem, Reason},
-};
+use linuxaid_core::reason::{Problem, Reason};
+use linuxaid_core::{assignment::Briefing, outcome::AccessSummary};
 use serde_json::json;
 use xtask::{
     loopback::{OperatorProcess, PATIENCE, Relay, Run, node_name},
     process::{Capture, retry},
 };
 
-use crate::{
-    alerts::Chart,
-    world::{World, drifted},
-};
+use crate::alerts::Chart;
+use crate::world::{World, drifted};
 
 #[test]
 fn without_a_certname_it_exits_and_says_so() -> Result<()> {

@@ -1,11 +1,8 @@
 //! The lists and watches of the `Cluster` port.
 
 use anyhow::{Result, bail};
-use linuxaid_core::{
-    naming,
-    observed::{Body, Change, Kind, Object},
-    ports::cluster::Cluster,
-};
+use linuxaid_core::observed::{Body, Change, Kind, Object};
+use linuxaid_core::{metadata, ports::cluster::Cluster};
 use serde_json::json;
 use xtask::loopback::node_name;
 
@@ -23,7 +20,7 @@ fn a_list_has_every_page_and_its_watch_goes_on_from_it() -> Result<()> {
 
     let path = format!("nodes/{}", node_name(7));
     let cordon = json!({
-        "metadata": { "annotations": { naming::PAUSED_ANNOTATION: "true" } },
+        "metadata": { "annotations": { metadata::PAUSED_ANNOTATION: "true" } },
         "spec": { "unschedulable": true, "taints": [{ "key": "example.org/draining", "effect": "NoSchedule" }] },
     });
     api.patch(&path, &cordon)?;

@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use linuxaid_core::{
-    assignment::{Briefing, Mode},
-    observed::{Change, Kind},
-    outcome::{self, Findings, Outcome, Summary},
-    ports::cluster::Cluster,
-};
+use linuxaid_core::assignment::{Briefing, Mode};
+use linuxaid_core::observed::{Change, Kind};
+use linuxaid_core::outcome::{self, Findings, Outcome, Summary};
+use linuxaid_core::ports::cluster::Cluster;
 use linuxaid_operator::cluster::{Installation, KubeCluster};
 use serde_json::Value;
 use xtask::{

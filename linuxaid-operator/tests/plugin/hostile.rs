@@ -1,7 +1,7 @@
 //! Text from nodes stays text, in the terminal and in the page.
 
 use anyhow::Result;
-use linuxaid_core::{outcome::Findings, overview::Report};
+use linuxaid_core::{outcome::Findings, view::overview::FullReport};
 use xtask::showcase::{Browser, Sample};
 
 use crate::plugin;
@@ -12,7 +12,7 @@ const ESCAPES: &str = "\x1b]0;title\x07\x1b[2J\u{9b}31m\r\u{202e}\nNo changes: f
 #[test]
 fn markup_and_escapes_are_harmless() -> Result<()> {
     let (mut sample, text) = (Sample::small(), format!("{MARKUP}{ESCAPES}"));
-    for Report { status, details } in sample.reports.values_mut() {
+    for FullReport { status, details } in sample.reports.values_mut() {
         let Findings { changes, unused_keys, warnings, .. } = &mut details.last_run;
         changes.iter_mut().for_each(|change| change.diff = Some(String::new()));
         unused_keys.push(String::new());

@@ -5,10 +5,8 @@ use std::{path::Path, time::Instant};
 use anyhow::{Context, Result};
 
 use super::{contained::Contained, table::Column};
-use crate::{
-    loopback::{ControlPlane, fetch, node_name},
-    plugin::Plugin,
-};
+use crate::loopback::{ControlPlane, fetch, node_name};
+use crate::plugin::Plugin;
 
 const REPEATS: usize = 5;
 /// Each with its exit code.

@@ -5,11 +5,8 @@ use std::{path::PathBuf, process::Command, time::Duration};
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-use crate::{
-    image::Image,
-    loopback::{ControlPlane, OperatorProcess, Relay},
-    process::Capture,
-};
+use crate::loopback::{ControlPlane, OperatorProcess, Relay};
+use crate::{image::Image, process::Capture};
 
 const MEMORY_LIMIT: &str = "64m";
 

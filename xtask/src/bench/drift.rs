@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use linuxaid_core::{
-    access::{Account, AuthorizedKey, Inventory, Management},
-    assignment::{Briefing, Mode},
-    hash::ShortHash,
-    outcome::{AccessSummary, Change, Findings, Outcome, Summary},
-};
+use linuxaid_core::assignment::{Briefing, Mode};
+use linuxaid_core::hash::ShortHash;
+use linuxaid_core::inventory::{Account, AuthorizedKey, Inventory, Management};
+use linuxaid_core::outcome::{AccessSummary, Change, Findings, Outcome, Summary};
 use serde_json::{Map, Value, json};
 
 use crate::loopback::Run;
@@ -31,7 +29,7 @@ pub fn run(briefing: &Briefing) -> Run {
         resource: format!("File[{}]", path(number)),
         property: "content".into(),
         from: format!("{{sha256}}{number:064x}"),
-        to: format!("{{sha256}}{:064x}", briefing.revision.number()),
+        to: format!("{{sha256}}{:064x}", briefing.revision.0.number()),
         diff: None,
     };
     let account = |number: usize| Account {

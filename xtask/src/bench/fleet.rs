@@ -10,19 +10,13 @@ use futures::TryStreamExt;
 use linuxaid_core::{hash::ShortHash, status::PoolStatus};
 use serde_json::{Value, json};
 
-use super::{
-    commands,
-    contained::{Contained, Usage},
-    drift,
-    table::{Column, Table},
-};
-use crate::{
-    image::{self, Image, Part},
-    loopback::{ControlPlane, Kubelet, NAMESPACE, PATIENCE, RELEASE, Relay, node_name},
-    prerequisites,
-    process::{retry, step},
-    workspace,
-};
+use super::contained::{Contained, Usage};
+use super::table::{Column, Table};
+use super::{commands, drift};
+use crate::image::{self, Image, Part};
+use crate::loopback::{ControlPlane, Kubelet, NAMESPACE, PATIENCE, RELEASE, Relay, node_name};
+use crate::process::{retry, step};
+use crate::{prerequisites, workspace};
 
 const IDLE: Duration = Duration::from_secs(60);
 /// A kubelet posts its Node's status this often when nothing changes.

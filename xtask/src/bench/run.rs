@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use linuxaid_core::naming::{NODE_LABEL, PAUSED_ANNOTATION};
+use linuxaid_core::metadata::{NODE_LABEL, PAUSED_ANNOTATION};
 use linuxaid_core::status::State;
 use serde_json::{Value, json};
 

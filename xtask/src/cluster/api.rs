@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use futures::{AsyncBufReadExt, Stream, StreamExt};
 use http::{Method, Request, header::CONTENT_TYPE};
 use kube::config::Kubeconfig;
-use linuxaid_core::naming::{GROUP, VERSION};
+use linuxaid_core::metadata::{GROUP, VERSION};
 use serde_json::{Value, json};
 use tokio::runtime::{Handle, Runtime};
 

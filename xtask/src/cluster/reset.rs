@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use linuxaid_core::naming::{GROUP, VERSION};
+use linuxaid_core::metadata::{GROUP, VERSION};
 use serde_json::{Map, Value, json};
 use xshell::cmd;
 

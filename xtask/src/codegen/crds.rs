@@ -1,7 +1,7 @@
 //! The `spec` of each CRD. The chart adds the metadata.
 
 use anyhow::Result;
-use linuxaid_core::naming::{GROUP, VERSION};
+use linuxaid_core::metadata::{GROUP, VERSION};
 use linuxaid_core::status::{Column, NODE_COLUMNS, NodeDetails, NodeStatus, PoolSpec, PoolStatus};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;

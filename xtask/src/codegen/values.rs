@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use linuxaid_core::limits;
-use linuxaid_core::values::{defaults, schema};
+use linuxaid_core::settings::values::{defaults, schema};
 use serde_json::Value;
 
 use super::{NOTICE, table};

@@ -33,8 +33,8 @@ pub const BOB_KEY: &str =
     "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAINQFgVDkJfyzZqx7Ia/BEdhoJiexE6Z7gFK3MdWrHbqY bob@example.com";
 
 /// Long enough for several Puppet runs on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(180);
-/// So many mean that the main path is broken, and every further scenario would use up its patience.
+const TIME_LIMIT: Duration = Duration::from_secs(180);
+/// So many mean that the main path is broken, and every further scenario would only time out.
 const MAX_FAILURES_IN_A_ROW: usize = 5;
 
 /// One test on the cluster. It fails by an error or by a panic, so `assert!` works.
@@ -77,7 +77,7 @@ impl<'a> Test<'a> {
 
     /// Repeats `attempt` until it succeeds, for three minutes at most.
     pub fn eventually<T>(&self, what: &str, attempt: impl FnMut() -> Result<T>) -> Result<T> {
-        retry(what, PATIENCE, attempt)
+        retry(what, TIME_LIMIT, attempt)
     }
 
     /// Waits until `condition` holds, for three minutes at most.

@@ -1,7 +1,7 @@
 //! The manual's recipe for removing a person, which every control repo with LinuxAid's keys must honour.
 
 use anyhow::{Result, ensure};
-use linuxaid_core::access::Management;
+use linuxaid_core::inventory::Management;
 use linuxaid_core::status::State;
 use serde_json::{Value, json};
 

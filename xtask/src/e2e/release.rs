@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
-use linuxaid_core::naming::{NODE_LABEL, node_label};
+use linuxaid_core::metadata::{NODE_LABEL, node_label};
 use serde_json::{Value, json};
 use xshell::cmd;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use linuxaid_core::hash::ShortHash;
-use linuxaid_core::naming::{GROUP, VERSION};
+use linuxaid_core::hash::{RunId, ShortHash};
+use linuxaid_core::metadata::{GROUP, VERSION};
 use linuxaid_core::reason::Reason;
 use linuxaid_core::status::{ConditionKind, NodeDetails, NodeStatus, PoolStatus, RunRequest, State};
 use serde::Deserialize;
@@ -36,7 +36,7 @@ pub struct Pool {
 
 impl Report {
     /// Names the last finished run.
-    pub fn run_id(&self) -> Option<ShortHash> {
+    pub fn run_id(&self) -> Option<RunId> {
         self.status.last_run.as_ref().map(|run| run.assignment.id)
     }
 

@@ -16,11 +16,8 @@ use axum::{
 use futures::TryStreamExt;
 use http::{Method, StatusCode};
 use jiff::Timestamp;
-use linuxaid_core::{
-    assignment::Briefing,
-    inputs::pod::CONTAINER,
-    outcome::{Outcome, wire},
-};
+use linuxaid_core::outcome::{Outcome, wire};
+use linuxaid_core::{assignment::Briefing, inputs::pod::CONTAINER};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::{

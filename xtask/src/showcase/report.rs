@@ -1,16 +1,12 @@
 //! Made-up reports, one for each thing that can be the case on a node.
 
 use jiff::{SignedDuration, Timestamp};
-use linuxaid_core::{
-    access::{Account, AuthorizedKey, Inventory, Management},
-    assignment::Mode,
-    hash::ShortHash,
-    outcome::{AccessSummary, Change, Findings, PuppetError, Summary},
-    overview::Report,
-    reason::{Problem, Reason},
-    ssh_key,
-    status::{HistoryEntry, NodeDetails, NodeStatus, PlanEntry, RunRecord, State},
-};
+use linuxaid_core::hash::{RevisionId, ShortHash};
+use linuxaid_core::inventory::{Account, AuthorizedKey, Inventory, Management};
+use linuxaid_core::outcome::{AccessSummary, Change, Findings, PuppetError, Summary};
+use linuxaid_core::reason::{Problem, Reason};
+use linuxaid_core::status::{HistoryEntry, NodeDetails, NodeStatus, PlanEntry, RunRecord, State};
+use linuxaid_core::{assignment::Mode, ssh_key, view::overview::FullReport};
 use serde_json::json;
 
 use crate::e2e::{ALICE_KEY, BOB_KEY};
@@ -37,15 +33,15 @@ pub enum Case {
 }
 
 /// A pool's `current` or `earlier` revision.
-pub fn revision(pool: &str, which: &str) -> ShortHash {
-    ShortHash::of(&(pool, which))
+pub fn revision(pool: &str, which: &str) -> RevisionId {
+    RevisionId(ShortHash::of(&(pool, which)))
 }
 
 impl Case {
     /// The report of the node with this number.
-    pub fn report(self, pool: &str, mode: Mode, zone: &str, number: usize) -> Report {
+    pub fn report(self, pool: &str, mode: Mode, zone: &str, number: usize) -> FullReport {
         let status = NodeStatus { pool: pool.to_owned(), zone: zone.to_owned(), ..NodeStatus::default() };
-        let mut report = Report { status, details: NodeDetails::default() };
+        let mut report = FullReport { status, details: NodeDetails::default() };
         if !matches!(self, Self::Pending | Self::Skipped) {
             let minutes = if self == Self::Stale { 570 } else { 10 + number * 7 % 30 };
             self.add_runs(&mut report, mode, Timestamp::now() - SignedDuration::from_mins(minutes as i64), number);
@@ -64,7 +60,13 @@ impl Case {
         report
     }
 
-    fn add_runs(self, Report { status, details }: &mut Report, mode: Mode, finished_at: Timestamp, number: usize) {
+    fn add_runs(
+        self,
+        FullReport { status, details }: &mut FullReport,
+        mode: Mode,
+        finished_at: Timestamp,
+        number: usize,
+    ) {
         let is_previewed = matches!(self, Self::Previewed | Self::PreviewedOutlier);
         let is_behind = is_previewed || matches!(self, Self::Behind | Self::Running);
         let findings = if is_previewed { Findings::default() } else { self.findings() };
@@ -134,7 +136,7 @@ impl Case {
         Findings { changes: changes.into_iter().map(change).collect(), errors, ..Findings::default() }
     }
 
-    fn add_access(self, Report { status, details }: &mut Report, number: usize) {
+    fn add_access(self, FullReport { status, details }: &mut FullReport, number: usize) {
         let account = |name: &str, management, sudo, keys: &[&str]| {
             let keys = keys.iter().flat_map(|line| ssh_key::parse_line(line));
             let keys = keys.map(|key| AuthorizedKey {
@@ -158,7 +160,7 @@ impl Case {
     }
 }
 
-fn record(revision: ShortHash, mode: Mode, findings: &Findings, finished_at: Timestamp) -> Box<RunRecord> {
+fn record(revision: RevisionId, mode: Mode, findings: &Findings, finished_at: Timestamp) -> Box<RunRecord> {
     let result = Summary {
         problem: findings.errors.first().map(|error| Problem::new(Reason::ResourceFailed, &error.message)),
         changes: findings.changes.len() as u32,
@@ -171,5 +173,5 @@ fn record(revision: ShortHash, mode: Mode, findings: &Findings, finished_at: Tim
         "commit": "9f2c41d07be35a6e8c1f04b7d2a95e3c60718b4d", "inputs": revision, "overlay": revision, "secret": revision,
     });
     let assignment = serde_json::from_value(assignment).expect("the assignment is whole");
-    Box::new(RunRecord { assignment, result, finished_at, passing_failures: 0 })
+    Box::new(RunRecord { assignment, result, finished_at, transient_failures: 0 })
 }

@@ -6,13 +6,9 @@ use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use jiff::{SignedDuration, Timestamp};
-use linuxaid_core::{
-    assignment::Mode,
-    hash::ShortHash,
-    naming::{GROUP, VERSION},
-    overview::Report,
-    status::{Counts, PlanEntry, State},
-};
+use linuxaid_core::metadata::{GROUP, VERSION};
+use linuxaid_core::status::{Counts, PlanEntry, State};
+use linuxaid_core::{assignment::Mode, hash::ShortHash, view::overview::FullReport};
 use serde_json::{Value, json};
 
 use super::report::{Case, revision};
@@ -21,7 +17,7 @@ use crate::loopback::{ControlPlane, NAMESPACE, RELEASE};
 /// A fleet.
 pub struct Sample {
     /// The reports, by node.
-    pub reports: BTreeMap<String, Report>,
+    pub reports: BTreeMap<String, FullReport>,
     pools: Vec<(&'static str, Mode, &'static str)>,
 }
 
@@ -69,7 +65,7 @@ impl Sample {
         let plane = ControlPlane::start()?;
         plane.install(&json!({}))?;
         let api = &plane.api;
-        let create = |(name, report): (&String, &Report)| {
+        let create = |(name, report): (&String, &FullReport)| {
             let mut object = object("NodeReport", name, json!({ "status": report.status, "details": report.details }));
             object["metadata"]["labels"] = json!(report.status.labels());
             async move { api.call(Method::POST, "nodereports", &object).await.map(drop) }

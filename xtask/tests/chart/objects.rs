@@ -44,7 +44,7 @@ fn empty_sections_and_new_data_change_only_the_settings() -> Result<()> {
     let objects = |file| {
         render(&[BASE, file]).map(|all| Vec::from_iter(all.0.into_iter().filter(|it| it["kind"] != "ConfigMap")))
     };
-    let keys = linuxaid_core::values::defaults().into_iter().filter(|(key, _)| key != "certname");
+    let keys = linuxaid_core::settings::values::defaults().into_iter().filter(|(key, _)| key != "certname");
     let all_empty: String = keys.map(|(key, _)| format!("{key}:\n")).collect();
     let usual = objects("")?;
     for file in

@@ -1,8 +1,8 @@
 //! The chart, the operator and `validate` agree on values files. Helm is the oracle.
 
 use anyhow::Result;
+use linuxaid_core::settings::values;
 use linuxaid_core::settings::{Invalid, Settings};
-use linuxaid_core::values;
 use serde_json::{Value, json};
 
 use crate::helm::{BASE, render};
@@ -18,7 +18,7 @@ hiera:
 ";
 
 fn validate(files: &[&str]) -> Result<Settings, Invalid> {
-    values::read(files.iter().map(|content| ("file", content)))
+    Settings::from_files(files.iter().map(|content| ("file", content)))
 }
 
 /// The settings that the operator gets through Helm, once `validate` has come to the same.

@@ -2,14 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::{PoolView, Subject, soak_end};
-use crate::{
-    assignment::{Assignment, Trial},
-    outcome::text::clip,
-    reason::Class,
-    revision::Revision,
-    status::{PoolStatus, Regression, RunRecord},
-};
+use super::{PoolView, RolloutMember, soak_end};
+use crate::model::assignment::{Assignment, Trial};
+use crate::model::status::{PoolStatus, Regression, RunRecord};
+use crate::model::{reason::Class, text::clip};
+use crate::settings::revision::Revision;
 
 /// How many are listed beyond the one that halts; a large batch can fail as a whole.
 const LISTED_BEYOND_THE_LIMIT: usize = 20;
@@ -19,20 +16,20 @@ const MESSAGE_BYTES: usize = 500;
 pub(super) fn update(
     view: &PoolView,
     target: &Revision,
-    subjects: &[Subject],
+    members: &[RolloutMember],
     status: &mut PoolStatus,
     now: Timestamp,
 ) {
     status.regressions.retain(|regression| target.inputs(&regression.node) == regression.inputs);
     let Some(attempt) = status.batch.as_ref().map(|batch| batch.attempt) else { return };
-    for subject in subjects {
+    for member in members {
         let trial_of =
-            |job: &Assignment| job.trial.filter(|trial| trial.attempt == attempt && Some(job.inputs) == subject.wanted);
-        let (job, fault) = if let Some(job) = subject.activity.assignment()
+            |job: &Assignment| job.trial.filter(|trial| trial.attempt == attempt && Some(job.inputs) == member.wanted);
+        let (job, fault) = if let Some(job) = member.activity.assignment()
             && let Some(trial) = trial_of(job)
         {
-            (job, outage(subject, job, trial, true).map(|outage| format!("The node {outage} during its run.")))
-        } else if let Some(run) = subject.report.trial()
+            (job, outage(member, job, trial, true).map(|outage| format!("The node {outage} during its run.")))
+        } else if let Some(run) = member.report.trial()
             && let Some(trial) = trial_of(&run.assignment)
         {
             if !run.result.touched && failure(run).is_none() {
@@ -40,21 +37,21 @@ pub(super) fn update(
                 status.regressions.retain(|regression| regression.run != run.assignment.id);
             }
             let end = soak_end(view, run);
-            let in_time = now < end || subject.node.ready_changed_at <= end;
-            let outage = outage(subject, &run.assignment, trial, now <= end).filter(|_| run.result.touched && in_time);
+            let in_time = now < end || member.node.ready_changed_at <= end;
+            let outage = outage(member, &run.assignment, trial, now <= end).filter(|_| run.result.touched && in_time);
             let outage = outage.map(|outage| format!("The node {outage} during or soon after its run."));
             (&run.assignment, failure(run).or(outage))
         } else {
             continue;
         };
         if let Some(mut message) = fault
-            && !subject.is_leaving()
+            && !member.is_leaving()
             && status.regressions.len() <= view.settings.rollout.max_failures as usize + LISTED_BEYOND_THE_LIMIT
-            && !status.regressions.iter().any(|regression| regression.node == subject.name)
+            && !status.regressions.iter().any(|regression| regression.node == member.name)
         {
             clip(&mut message, MESSAGE_BYTES);
             status.regressions.push(Regression {
-                node: subject.name.to_owned(),
+                node: member.name.to_owned(),
                 run: job.id,
                 inputs: job.inputs,
                 message,
@@ -64,14 +61,12 @@ pub(super) fn update(
 }
 
 fn failure(run: &RunRecord) -> Option<String> {
-    let is_new = run.class() == Some(Class::Lasting) && !run.assignment.was_failing;
+    let is_new = run.class() == Some(Class::Persistent) && !run.assignment.was_failing;
     run.result.problem.as_ref().filter(|_| is_new).map(|problem| format!("{}: {}", problem.reason, problem.message))
 }
 
 /// A quick reboot never shows as NotReady, and has no time of its own, so it counts only while the node is watched.
-fn outage(subject: &Subject, job: &Assignment, trial: Trial, is_watched: bool) -> Option<&'static str> {
-    let went_not_ready = !subject.node.ready || subject.node.ready_changed_at != trial.ready_since;
-    went_not_ready
-        .then_some("went NotReady")
-        .or((is_watched && job.boot != subject.identity.boot).then_some("rebooted"))
+fn outage(member: &RolloutMember, job: &Assignment, trial: Trial, is_watched: bool) -> Option<&'static str> {
+    let went_not_ready = !member.node.ready || member.node.ready_changed_at != trial.ready_since;
+    went_not_ready.then_some("went NotReady").or((is_watched && job.boot != member.identity.boot).then_some("rebooted"))
 }

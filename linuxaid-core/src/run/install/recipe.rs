@@ -1,10 +1,7 @@
 //! The files and commands with which each package manager installs the agent.
 
-use crate::{
-    inputs::Overlay,
-    ports::host::HostFile,
-    run::{os::Platform, paths::CA_BUNDLE},
-};
+use crate::run::{os::Platform, paths::CA_BUNDLE};
+use crate::{model::inputs::Overlay, ports::host::HostFile};
 
 /// Holds the repository's definition, key and cache for the length of an install.
 pub(super) const WORKSPACE: &str = "/var/cache/linuxaid-agents";
@@ -18,7 +15,7 @@ pub(super) struct Recipe<'a> {
 }
 
 /// What to make, write and run, in that order.
-pub(super) struct Plan {
+pub(super) struct Steps {
     pub directories: Vec<String>,
     pub files: Vec<(String, HostFile)>,
     pub commands: Vec<Vec<String>>,
@@ -48,7 +45,7 @@ impl Recipe<'_> {
         }
     }
 
-    pub fn plan(&self, key: HostFile) -> Plan {
+    pub fn steps(&self, key: HostFile) -> Steps {
         match self.platform {
             Platform::Apt(suite) => self.apt(key, suite),
             Platform::EnterpriseLinux(major) => {
@@ -74,7 +71,7 @@ impl Recipe<'_> {
         }
     }
 
-    fn apt(&self, key: HostFile, suite: &str) -> Plan {
+    fn apt(&self, key: HostFile, suite: &str) -> Steps {
         // apt goes by the extension.
         let key_path = format!("{WORKSPACE}/key.{}", if key.text().contains("-----BEGIN PGP") { "asc" } else { "gpg" });
         let source = format!("deb [signed-by={key_path}] {} {suite} {COLLECTION}\n", self.repository());
@@ -91,14 +88,14 @@ impl Recipe<'_> {
         ];
         let apt = format!("apt-get -q -y -o {}", options.join(" -o "));
         let install = format!("{apt} install --no-install-recommends --no-remove");
-        Plan {
+        Steps {
             directories: ["none", "lists/partial", "archives/partial"].map(|name| format!("{WORKSPACE}/{name}")).into(),
             files: vec![(key_path, key), (format!("{WORKSPACE}/sources.list"), HostFile::public(source))],
             commands: vec![command(&apt, ["update"]), command(&install, [&self.package('=', "-*")])],
         }
     }
 
-    fn rpm(&self, key: HostFile, directory: &str, checks: &str, commands: Vec<Vec<String>>) -> Plan {
+    fn rpm(&self, key: HostFile, directory: &str, checks: &str, commands: Vec<Vec<String>>) -> Steps {
         let mut definition = format!(
             "[{COLLECTION}]\nname=OpenVox\nbaseurl={}/{COLLECTION}/{directory}/$basearch\nenabled=1\n\
              gpgkey=file://{WORKSPACE}/key.asc\n{checks}\n",
@@ -108,7 +105,7 @@ impl Recipe<'_> {
             definition += &format!("sslcacert={CA_BUNDLE}\n");
         }
         let definition = (format!("{WORKSPACE}/repos/openvox.repo"), HostFile::public(definition));
-        Plan { directories: Vec::new(), files: vec![(format!("{WORKSPACE}/key.asc"), key), definition], commands }
+        Steps { directories: Vec::new(), files: vec![(format!("{WORKSPACE}/key.asc"), key), definition], commands }
     }
 
     /// The package with its version; `any_release` follows a version that names no release.

@@ -1,10 +1,7 @@
 //! When a run only confirms the last full one, and when it hands over.
 
 use super::*;
-use crate::{
-    ports::puppet::{Reduction, Trace},
-    report::LogEntry,
-};
+use crate::ports::puppet::{Reduction, Trace, report::LogEntry};
 
 const HOUR: Duration = Duration::from_secs(3600);
 

@@ -8,11 +8,8 @@ use std::{
 use jiff::Timestamp;
 
 use super::{AGENT, Bench, DEBIAN};
-use crate::{
-    ports::host::{Exit, Finished, HostFile},
-    reason::Reason,
-    testing::host::FakeHost,
-};
+use crate::ports::host::{Exit, Finished, HostFile};
+use crate::{model::reason::Reason, testing::host::FakeHost};
 
 const KEY: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
 const LOCKED: &str = "E: Could not get lock /var/lib/dpkg/lock-frontend. It is held by process 7 (apt)";

@@ -1,10 +1,8 @@
 //! Control repos of other shapes than LinuxAid's.
 
 use super::{Bench, secret};
-use crate::{
-    reason::Reason,
-    run::paths::{ENVIRONMENTS, HIERA_CONFIG, STATE},
-};
+use crate::model::reason::Reason;
+use crate::run::paths::{ENVIRONMENTS, Layout, STATE};
 
 fn with_repo(files: &[(&str, &str)]) -> Bench {
     let add = |bench: Bench, (path, text): &(&str, &str)| bench.with_file(&format!("{ENVIRONMENTS}/main/{path}"), text);
@@ -61,7 +59,7 @@ fn encrypted_data_needs_keys() {
     bench.stops(Reason::SecretMissing, "public_key.pkcs7.pem");
     bench.task.secrets.eyaml.extend(secret(&[("public_key.pkcs7.pem", "certificate")]));
     bench.applies();
-    assert!(bench.host.text(HIERA_CONFIG).unwrap().contains("eyaml_lookup_key"));
+    assert!(bench.host.text(&Layout::ON_NODE.hiera_config()).unwrap().contains("eyaml_lookup_key"));
     assert_eq!(bench.host.state().files["/etc/puppetlabs/puppet/eyaml/keys/private_key.pkcs7.pem"].mode, 0o600);
 }
 

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use jiff::SignedDuration;
-use linuxaid_core::access::Management;
+use linuxaid_core::inventory::Management;
 use linuxaid_core::reason::Reason;
 use linuxaid_core::status::{ConditionKind, PoolStatus, Revocation, RevocationStatus, State};
 use serde_json::{Value, json};
@@ -50,7 +50,8 @@ fn a_revoked_key_goes_everywhere_at_once(test: &Test) -> Result<()> {
         "hiera": { "fixture::echo": "not approved" },
     }))?;
     let waits = |pool: &PoolStatus| {
-        let reason = pool.condition(ConditionKind::Progressing).map(|condition| condition.reason.as_str());
+        let reason = pool.condition(ConditionKind::Progressing).map(|condition| condition.reason.to_string());
+        let reason = reason.as_deref();
         reason == Some("AwaitingApproval") && pool.next_window.is_some()
     };
     for pool in ["workers", "default"] {

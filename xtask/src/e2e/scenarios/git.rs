@@ -1,8 +1,8 @@
 //! Private control repos, and servers that change or go away, through the chart.
 
 use anyhow::{Result, ensure};
-use linuxaid_core::reason::Reason;
 use linuxaid_core::status::{ConditionKind, State};
+use linuxaid_core::{reason::Reason, status::ConditionReason};
 use serde_json::json;
 
 use crate::cluster::control_repo::BRANCH;
@@ -98,7 +98,8 @@ fn ssh_checks_the_host_and_the_signer(test: &Test) -> Result<()> {
 
 fn expect_ref_problem(release: &Release, reason: Reason, words: &str) -> Result<()> {
     let pool = release.wait_for_pool("default", &format!("RefResolved to say {reason}"), |pool| {
-        pool.condition(ConditionKind::RefResolved).is_some_and(|condition| condition.reason == reason.to_string())
+        pool.condition(ConditionKind::RefResolved)
+            .is_some_and(|condition| condition.reason == ConditionReason::Obstacle(reason))
     })?;
     let message = pool.status.condition(ConditionKind::RefResolved).map_or("", |condition| &condition.message);
     ensure!(message.contains(words), "{message}");

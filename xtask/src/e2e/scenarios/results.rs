@@ -1,7 +1,7 @@
 //! A report says what really happened on the node, and Puppet reads what the values say.
 
 use anyhow::{Result, ensure};
-use linuxaid_core::naming::job_name;
+use linuxaid_core::metadata::job_name;
 use linuxaid_core::reason::Reason;
 use linuxaid_core::status::State;
 use serde_json::json;

@@ -52,7 +52,7 @@ fn approval_and_windows_hold_a_change(test: &Test) -> Result<()> {
     let waits_for = |reason: &'static str| {
         move |pool: &PoolStatus| {
             pool.counts.unplanned == 0
-                && pool.condition(ConditionKind::Progressing).is_some_and(|it| it.reason == reason)
+                && pool.condition(ConditionKind::Progressing).is_some_and(|it| it.reason.to_string() == reason)
         }
     };
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use linuxaid_core::naming::{APP, APP_LABEL, GROUP, NODE_LABEL};
+use linuxaid_core::metadata::{APP, APP_LABEL, GROUP, NODE_LABEL};
 use linuxaid_core::status::State;
 use serde_json::json;
 use xshell::cmd;

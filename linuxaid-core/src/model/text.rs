@@ -1,0 +1,25 @@
+//! Text as it enters from files, and as it leaves for terminals and reports.
+
+/// The text of a file, without the byte order mark that an editor may have added.
+pub fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    String::from_utf8_lossy(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
+}
+
+/// Cuts `text` to at most `max_bytes`, with an ellipsis in place of the rest.
+pub fn clip(text: &mut String, max_bytes: usize) {
+    const ELLIPSIS: char = '…';
+    if text.len() > max_bytes {
+        text.truncate(text.floor_char_boundary(max_bytes.saturating_sub(ELLIPSIS.len_utf8())));
+        text.push(ELLIPSIS);
+    }
+}
+
+/// Replaces the characters that a terminal would act on, other than line feeds and tabs. Never makes `text` longer.
+pub fn make_printable(text: &mut String) {
+    let acts = |c: char| {
+        (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if text.contains(acts) {
+        *text = text.replace(acts, "?");
+    }
+}
