@@ -25,7 +25,10 @@ pools: []
 # Data for single nodes, by the node's name.
 nodes: {}
 
-# SSH public keys, or their SHA256 fingerprints, that no node may accept.
+# Resources that stay as they are when they leave the data, such as `User[bob]` or `File[/etc/motd.d/*]`.
+keep: []
+
+# SSH public keys, or their SHA256 fingerprints, that no node may accept. They stay revoked until `kubectl linuxaid unrevoke`.
 revokedKeys: []
 
 # How a change reaches the nodes of a pool.
@@ -34,12 +37,14 @@ rollout:
   maxConcurrent: "25%"
   # How many nodes a revision may break before its rollout halts.
   maxFailures: 0
-  # How long the nodes that a batch changed must stay Ready before the next batch.
+  # How long the nodes that a batch changed must stay well before the next batch.
   soak: "120s"
   # `manual` previews each revision in report-only and waits for `kubectl linuxaid approve`.
   approval: "auto"
   # When enforcing runs may start. Empty is any time.
   windows: []
+  # Commands that must succeed on a node after a run that changed it.
+  checks: []
 
 # The git repository with the Puppet code.
 controlRepo:
@@ -74,6 +79,8 @@ puppet:
   eyamlSecretName: ""
   # Whether results show file diffs. Files may hold secrets.
   showDiff: false
+  # Whether LinuxAid's fact `publicip` may ask Obmondo's server for the node's public address.
+  publicIpFact: false
 
 # Where the agent comes from, on a node that has none.
 openvox:

@@ -145,6 +145,9 @@ versions:
                     description: When the run ended.
                     format: date-time
                     type: string
+                  message:
+                    description: The start of its error.
+                    type: string
                   mode:
                     description: Its mode.
                     type: string
@@ -230,6 +233,11 @@ versions:
                     type: string
                   type: array
               type: object
+            newAccess:
+              description: The first of `status.newAccess`, each as `account:fingerprint`, `account:password` or `account:sudo`.
+              items:
+                type: string
+              type: array
             preview:
               description: What `status.preview` found.
               properties:
@@ -487,6 +495,9 @@ versions:
                       description: How long the run took.
                       minimum: 0
                       type: integer
+                    otherWay:
+                      description: A way in that may admit a revoked key and that we cannot close, such as sshd's `AuthorizedKeysCommand`.
+                      type: string
                     problem:
                       description: Why the run failed or was skipped; none only after a complete Puppet report without failures.
                       properties:
@@ -663,6 +674,9 @@ versions:
                       description: How long the run took.
                       minimum: 0
                       type: integer
+                    otherWay:
+                      description: A way in that may admit a revoked key and that we cannot close, such as sshd's `AuthorizedKeysCommand`.
+                      type: string
                     problem:
                       description: Why the run failed or was skipped; none only after a complete Puppet report without failures.
                       properties:
@@ -847,6 +861,9 @@ versions:
                       description: How long the run took.
                       minimum: 0
                       type: integer
+                    otherWay:
+                      description: A way in that may admit a revoked key and that we cannot close, such as sshd's `AuthorizedKeysCommand`.
+                      type: string
                     problem:
                       description: Why the run failed or was skipped; none only after a complete Puppet report without failures.
                       properties:
@@ -882,12 +899,30 @@ versions:
             mode:
               description: The last run's mode.
               type: string
+            newAccess:
+              description: Unmanaged ways in that appeared in the last week and are still there. `details.newAccess` lists them.
+              properties:
+                count:
+                  description: How many there are.
+                  minimum: 0
+                  type: integer
+                foundAt:
+                  description: When the newest was found.
+                  format: date-time
+                  type: string
+              required:
+              - count
+              - foundAt
+              type: object
             nextRun:
               description: When the next run is due.
               format: date-time
               type: string
             nodeUid:
               description: The UID of the Node that this report is about.
+              type: string
+            otherWay:
+              description: The way in that keeps `revocation` from being `Gone`.
               type: string
             plan:
               description: What enforcing the pool's current revision would change here.
@@ -1046,6 +1081,9 @@ versions:
                       description: How long the run took.
                       minimum: 0
                       type: integer
+                    otherWay:
+                      description: A way in that may admit a revoked key and that we cannot close, such as sshd's `AuthorizedKeysCommand`.
+                      type: string
                     problem:
                       description: Why the run failed or was skipped; none only after a complete Puppet report without failures.
                       properties:

@@ -220,6 +220,10 @@ versions:
                   description: Nodes with an account that left the data but can still log in.
                   minimum: 0
                   type: integer
+                withNewAccess:
+                  description: Nodes with a new key, password or sudo right that the data does not give.
+                  minimum: 0
+                  type: integer
               type: object
             epoch:
               description: Names the time since `enforce` was last switched on. Runs of another epoch prove nothing.
@@ -240,6 +244,11 @@ versions:
               items:
                 description: A node that a revision broke.
                 properties:
+                  evidence:
+                    description: The start of what its run changed, and its errors, one line each.
+                    items:
+                      type: string
+                    type: array
                   inputs:
                     description: A hash of the part of the revision that it got.
                     pattern: ^[0-9a-f]{12}$
@@ -279,6 +288,19 @@ versions:
             revocation:
               description: Where revoked keys remain; none when no key is revoked.
               properties:
+                keys:
+                  description: The keys that this is about.
+                  pattern: ^[0-9a-f]{12}$
+                  type: string
+                otherWay:
+                  description: How many nodes have them in no key file, but have another way in, which their reports name.
+                  minimum: 0
+                  type: integer
+                otherWayOn:
+                  description: Those nodes.
+                  items:
+                    type: string
+                  type: array
                 remaining:
                   description: How many nodes still accept a revoked key.
                   minimum: 0

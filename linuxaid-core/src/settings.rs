@@ -1,5 +1,6 @@
 //! The operator's settings: the chart's values, checked and parsed.
 
+mod checks;
 #[doc(hidden)]
 pub mod duration;
 mod explain;
@@ -51,6 +52,8 @@ pub struct Settings {
     pub pools: Vec<PoolSettings>,
     /// The data for single nodes.
     pub nodes: BTreeMap<String, Layer>,
+    /// Resources that stay as they are when they leave the data.
+    pub keep: Vec<String>,
     /// Extra puppet.conf settings.
     pub puppet_settings: BTreeMap<String, String>,
     /// The node classifier, as in [`crate::model::inputs::Program::enc`].
@@ -159,6 +162,7 @@ impl Settings {
         let mut warnings = Vec::new();
         let repo_url = url::control_repo(&values.control_repo, invalid, &mut warnings);
         let puppet_settings = puppet::settings(&values.puppet, invalid);
+        let keep = puppet::kept_resources(&values.keep, invalid);
         let enc = puppet::classifier(&values.puppet, invalid);
         let overlay = overlay::read(&values, invalid, &mut warnings);
         let pod = Arc::new(pod::read(&values, invalid));
@@ -176,6 +180,7 @@ impl Settings {
             hiera_secrets: values.hiera_secrets,
             pools,
             nodes,
+            keep,
             puppet_settings,
             enc,
             overlay,

@@ -1,4 +1,4 @@
-//! Our two custom resources as kube types. Their CRDs are generated from the core's types.
+//! Our custom resources as kube types. Their CRDs are generated from the core's types.
 
 use std::borrow::Cow;
 
@@ -7,7 +7,7 @@ use kube::{
     core::{NamespaceResourceScope, ObjectMeta},
 };
 use linuxaid_core::metadata;
-use linuxaid_core::status::{NodeDetails, NodeStatus, PoolSpec, PoolStatus};
+use linuxaid_core::status::{NodeDetails, NodeStatus, PoolSpec, PoolStatus, RevokedKeySpec};
 use serde::Deserialize;
 
 /// The results of one node. It has no status subresource, so labels, status and details change in one write.
@@ -32,6 +32,23 @@ pub struct PoolRollout {
     pub spec: PoolSpec,
     /// What the operator writes, through the status subresource.
     pub status: PoolStatus,
+}
+
+/// A key that no node may accept.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct RevokedKey {
+    /// Its name is usually [`RevokedKeySpec::object_name`].
+    pub metadata: ObjectMeta,
+    /// The key.
+    pub spec: RevokedKeySpec,
+}
+
+impl RevokedKey {
+    /// The object to create for a key.
+    pub fn manifest(spec: &RevokedKeySpec) -> serde_json::Value {
+        let metadata = serde_json::json!({ "name": spec.object_name() });
+        serde_json::json!({ "apiVersion": Self::api_version(&()), "kind": Self::kind(&()), "metadata": metadata, "spec": spec })
+    }
 }
 
 macro_rules! custom_resource {
@@ -69,3 +86,4 @@ macro_rules! custom_resource {
 
 custom_resource!(NodeReport, "nodereports");
 custom_resource!(PoolRollout, "poolrollouts");
+custom_resource!(RevokedKey, "revokedkeys");

@@ -19,6 +19,7 @@ pub fn run(check: bool) -> Result<()> {
         ("chart/templates/_defaults.tpl", values::operator_defaults()),
         ("chart/definitions/nodereports.yaml", crds::node_report()?),
         ("chart/definitions/poolrollouts.yaml", crds::pool_rollout()?),
+        ("chart/definitions/revokedkeys.yaml", crds::revoked_key()?),
         ("docs/values.md", values::page()),
         ("docs/reasons.md", reasons::page()),
     ];

@@ -68,8 +68,7 @@ impl Configuration {
                 &settings.pod.image,
                 &settings.pod.pull_secrets,
             ))),
-            revoked_keys: (!overlay.revoked_keys.is_empty())
-                .then(|| RevocationHash(ShortHash::of(&overlay.revoked_keys))),
+            revoked_keys: RevocationHash::of_keys(&overlay.revoked_keys),
             missing_secret: overlay.secrets.iter().find_map(|name| content(name).err()),
         };
         let git_secret = overlay.secrets.git.as_deref().map(content).transpose();

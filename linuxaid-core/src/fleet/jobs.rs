@@ -89,6 +89,7 @@ impl Launch {
             remove_revoked_keys: view.settings.enforce,
             deadline_seconds: settings.job.deadline_seconds,
             debug: start.request.is_some_and(|request| request.debug),
+            checks: view.settings.rollout.checks.clone(),
             confirm_within_seconds: match start.trigger {
                 Trigger::Slot => schedule::confirm_within(view.settings.interval).as_secs(),
                 _ => 0,

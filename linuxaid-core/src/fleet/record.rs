@@ -5,12 +5,14 @@ use jiff::Timestamp;
 use crate::model::assignment::{Assignment, Work};
 use crate::model::outcome::{AccessSummary, Outcome, json_bytes};
 use crate::model::status::{HistoryEntry, NodeDetails, NodeStatus, Revocation, RunRecord};
+use crate::model::text::clipped;
 use crate::model::{inventory::Inventory, reason::Class};
 
 const REPORT_BYTES: usize = 16_000;
 /// For the object's metadata, and for what the status gains between results.
 const RESERVED_BYTES: usize = 3_000;
 const HISTORY: usize = 10;
+const HISTORY_MESSAGE_BYTES: usize = 250;
 
 /// A report with a result that is not stored yet.
 pub(super) struct UpdatedReport {
@@ -92,6 +94,12 @@ fn history_entry(run: &RunRecord) -> HistoryEntry {
         finished_at: run.finished_at,
         state: run.state(),
         reason: run.result.problem.as_ref().map(|problem| problem.reason),
+        message: run
+            .result
+            .problem
+            .as_ref()
+            .map(|problem| clipped(&problem.message, HISTORY_MESSAGE_BYTES))
+            .unwrap_or_default(),
         mode: run.assignment.mode,
         preview: run.assignment.work() == Work::Preview,
         revision: run.assignment.revision,

@@ -146,4 +146,19 @@ pub struct Briefing {
     /// The run may confirm a full run that began less than this many seconds ago, in place of being one.
     #[serde(default)]
     pub confirm_within_seconds: u64,
+    /// What must succeed on the host after a run that changed it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Check>,
+}
+
+/// One of `rollout.checks`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Check {
+    /// What reports call it.
+    pub name: String,
+    /// A command for `/bin/sh`.
+    pub command: String,
+    /// It fails unless it has succeeded after this many seconds.
+    pub timeout_seconds: u64,
 }

@@ -12,11 +12,13 @@ use crate::model::names::{Certname, EnvironmentName, Fingerprint};
 pub mod pod {
     /// The variable that holds the [`crate::model::assignment::Briefing`] as JSON.
     pub const BRIEFING_VARIABLE: &str = "LINUXAID_BRIEFING";
+    /// In its place, a pod for access-only work has this variable with its [`crate::hash::RunId`].
+    pub const ACCESS_VARIABLE: &str = "LINUXAID_ACCESS_RUN";
     /// The name of the agent's container.
     pub const CONTAINER: &str = "agent";
     /// The mounted Secret with the inputs.
     pub const INPUTS_DIRECTORY: &str = "/run/linuxaid/inputs";
-    /// The key of the [`super::RunInputs`], as JSON, in that Secret.
+    /// The key of the [`super::RunInputs`] or [`super::AccessInputs`], as JSON, in that Secret.
     pub const INPUTS_KEY: &str = "inputs.json";
     /// The mounted [`super::SecretNames::git`].
     pub const GIT_DIRECTORY: &str = "/run/linuxaid/git";
@@ -44,6 +46,16 @@ pub struct RunInputs {
     pub overlay: Overlay,
 }
 
+/// Everything that access-only work needs. It has no revision, and uses neither git nor Puppet.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AccessInputs {
+    /// Keys that no node may accept.
+    pub revoked_keys: BTreeSet<Fingerprint>,
+    /// Whether to remove them and end their sessions. Otherwise they are only reported.
+    pub removes: bool,
+}
+
 /// What Puppet runs, and how.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -58,6 +70,13 @@ pub struct Program {
     pub settings: BTreeMap<String, String>,
     /// The node classifier's path in the repo. `None` is `linuxaid_enc.rb` if present; empty is none.
     pub enc: Option<String>,
+    /// Resources that stay as they are when they leave the data, such as `User[bob]` or `File[/etc/motd.d/*]`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keep: Vec<String>,
+    /// Whether accounts that left the data before the node had a ledger lose their access. Revisions of 0.1.0 lack it, so
+    /// that this goes through a rollout.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub locks_earlier_accounts: bool,
 }
 
 /// Settings that are laid over every revision and are no part of one: they take effect without a rollout.
@@ -76,6 +95,9 @@ pub struct Overlay {
     pub network: Network,
     /// Whether results show file diffs.
     pub show_diff: bool,
+    /// Whether LinuxAid's fact `publicip` may ask its vendor's server for the node's address.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub public_ip_fact: bool,
     /// Keys that no node may accept.
     pub revoked_keys: BTreeSet<Fingerprint>,
 }

@@ -47,6 +47,9 @@ pub struct Summary {
     /// The counts of the access inventory, if the run got far enough to look.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub access: Option<AccessSummary>,
+    /// A way in that may admit a revoked key and that we cannot close, such as sshd's `AuthorizedKeysCommand`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub other_way: Option<String>,
 }
 
 /// The counts of an [`Inventory`].

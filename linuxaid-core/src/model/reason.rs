@@ -94,6 +94,7 @@ reasons! {
     Persistent {
         CompileError: "Puppet could not build the catalog. Fix the data or code that the error names.",
         ResourceFailed: "At least one resource failed. See the report's errors.",
+        CheckFailed: "After its changes the node failed a check: sshd's or sudo's settings, a login, or one of `rollout.checks`.",
         PuppetIncomplete: "Puppet ended without a complete report, for example on a dependency cycle.",
         GuardInactive: "The guard that keeps report-only runs from changing the node does not work with this Puppet, so it was not started.",
         TimedOut: "The run passed `agentJob.activeDeadlineSeconds` and was stopped.",

@@ -5,12 +5,14 @@
 mod condition;
 mod node;
 mod pool;
+mod revoked_key;
 mod row;
 
 pub use super::state::State;
 pub use condition::{Condition, ConditionKind, ConditionReason, Stage, Truth};
-pub use node::{HistoryEntry, NodeDetails, NodeStatus, PlanEntry, Revocation, RunRecord};
+pub use node::{HistoryEntry, NewAccess, NodeDetails, NodeStatus, PlanEntry, Revocation, RunRecord};
 pub use pool::{
     AcceptedRequest, Batch, Counts, PoolSpec, PoolStatus, Regression, RevocationStatus, RunRequest, Tier, Wave,
 };
+pub use revoked_key::RevokedKeySpec;
 pub use row::{Column, NODE_COLUMNS, NodeRow};

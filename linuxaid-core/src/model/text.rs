@@ -14,6 +14,13 @@ pub fn clip(text: &mut String, max_bytes: usize) {
     }
 }
 
+/// A copy of `text` that [`clip`] has cut.
+pub fn clipped(text: &str, max_bytes: usize) -> String {
+    let mut text = text.to_owned();
+    clip(&mut text, max_bytes);
+    text
+}
+
 /// Replaces the characters that a terminal would act on, other than line feeds and tabs. Never makes `text` longer.
 pub fn make_printable(text: &mut String) {
     let acts = |c: char| {

@@ -29,6 +29,7 @@ pub(super) fn status(members: &[RolloutMember], states: &[NodeState]) -> Revocat
             _ if member.skip == Some(Reason::UnsupportedOs) => continue,
             Some(Revocation::Remains) => (&mut status.remaining, &mut status.remaining_on),
             Some(Revocation::Unconfirmed) => (&mut status.unconfirmed, &mut status.unconfirmed_on),
+            Some(Revocation::OtherWay) => (&mut status.other_way, &mut status.other_way_on),
             Some(Revocation::Gone) | None => continue,
         };
         *count += 1;

@@ -25,6 +25,7 @@ pub(super) fn read(values: &Values, invalid: &mut Invalid, warnings: &mut Vec<Re
         openvox: openvox(&values.openvox, invalid, warnings),
         network: network(values, invalid),
         show_diff: values.puppet.show_diff,
+        public_ip_fact: values.puppet.public_ip_fact,
         revoked_keys: revoked_keys(&values.revoked_keys, invalid),
     }
 }

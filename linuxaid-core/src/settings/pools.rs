@@ -4,10 +4,11 @@ use std::str::FromStr;
 
 use jiff::SignedDuration;
 
-use super::{layer, optional, period};
+use super::{checks, layer, optional, period};
 use crate::hiera::{Layer, environment};
+use crate::model::assignment::{Check, Mode};
 use crate::model::names::{EnvironmentName, GitRef};
-use crate::model::{assignment::Mode, invalid::Invalid, labels, limits, metadata::DEFAULT_POOL};
+use crate::model::{invalid::Invalid, labels, limits, metadata::DEFAULT_POOL};
 use crate::settings::selector::Selector;
 use crate::settings::values::form::{PoolValues, RolloutValues, Values};
 use crate::settings::window::{Window, Windows};
@@ -46,6 +47,8 @@ pub struct RolloutSettings {
     pub manual_approval: bool,
     /// When enforcing runs may start.
     pub windows: Windows,
+    /// What must succeed on a node after a run that changed it.
+    pub checks: Vec<Check>,
 }
 
 /// A number of runs.
@@ -98,6 +101,7 @@ pub(super) fn read(values: &mut Values, invalid: &mut Invalid) -> Vec<PoolSettin
             soak: SignedDuration::ZERO,
             manual_approval: false,
             windows: Windows::default(),
+            checks: Vec::new(),
         },
     };
     for rollout in [&RolloutValues::usual(), &values.rollout] {
@@ -170,6 +174,9 @@ impl RolloutSettings {
         }
         if let Some(approval) = &rollout.approval {
             self.manual_approval = approval == "manual";
+        }
+        if let Some(checks) = &rollout.checks {
+            self.checks = checks::read(&format!("{path}.checks"), checks, invalid);
         }
         let Some(windows) = &rollout.windows else { return };
         let mut parsed = Vec::new();

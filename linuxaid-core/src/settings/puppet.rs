@@ -1,4 +1,4 @@
-//! The values that go into Puppet's configuration file.
+//! The values that say how Puppet runs.
 
 use std::collections::BTreeMap;
 
@@ -54,4 +54,22 @@ pub(super) fn classifier(puppet: &PuppetValues, invalid: &mut Invalid) -> Option
         invalid.add("puppet.enc", format!("{path:?} is not a path inside the control repo, such as bin/enc.rb"));
     }
     Some(path.to_owned())
+}
+
+/// The references in `keep`, as Puppet's reports spell them: `user['bob']` is `User[bob]`.
+pub(super) fn kept_resources(references: &[String], invalid: &mut Invalid) -> Vec<String> {
+    let read = |text: &str| {
+        let (kind, title) = text.trim().strip_suffix(']')?.split_once('[')?;
+        let unquoted = ['"', '\''].iter().find_map(|quote| title.strip_prefix(*quote)?.strip_suffix(*quote));
+        let title = unquoted.unwrap_or(title);
+        let is_word =
+            |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let capital = |part: &str| is_word(part).then(|| part[..1].to_uppercase() + &part[1..].to_lowercase());
+        let kind = kind.split("::").map(capital).collect::<Option<Vec<_>>>()?.join("::");
+        (!title.is_empty()).then(|| format!("{kind}[{title}]"))
+    };
+    let advice = "is not a resource: write its type and title, as in User[bob] or File[/etc/motd.d/*]";
+    let each = references.iter().enumerate();
+    let kept = each.filter_map(|(index, text)| invalid.take(&format!("keep[{index}]"), read(text).ok_or(advice)));
+    Vec::from_iter(kept.collect::<std::collections::BTreeSet<_>>())
 }

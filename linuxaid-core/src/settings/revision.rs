@@ -66,6 +66,8 @@ impl Revision {
                 environment: pool.environment.clone(),
                 settings: settings.puppet_settings.clone(),
                 enc: settings.enc.clone(),
+                keep: settings.keep.clone(),
+                locks_earlier_accounts: false,
             },
             data: merged.data().clone(),
             secret_strings: merged.secret_strings(),

@@ -130,6 +130,7 @@ mod tests {
                 remove_revoked_keys: true,
                 deadline_seconds: 1200,
                 confirm_within_seconds: 0,
+                checks: Vec::new(),
                 debug: false,
             },
             assignment,

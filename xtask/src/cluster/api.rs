@@ -115,7 +115,7 @@ fn request(method: Method, path: &str, body: &Value) -> Result<Request<Vec<u8>>>
         "nodes" | "namespaces" => format!("/api/v1/{path}"),
         "jobs" => namespaced("/apis/batch/v1"),
         "leases" => namespaced("/apis/coordination.k8s.io/v1"),
-        "nodereports" | "poolrollouts" => namespaced(&format!("/apis/{GROUP}/{VERSION}")),
+        "nodereports" | "poolrollouts" | "revokedkeys" => namespaced(&format!("/apis/{GROUP}/{VERSION}")),
         _ => namespaced("/api/v1"),
     };
     let content = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };

@@ -74,6 +74,7 @@ impl Cluster {
             ("apis/coordination.k8s.io/v1", "leases"),
             (&ours, "nodereports"),
             (&ours, "poolrollouts"),
+            (&ours, "revokedkeys"),
         ] {
             self.api.discard(&format!("/{version}/namespaces/{NAMESPACE}/{resource}"))?;
         }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use linuxaid_core::metadata::{GROUP, VERSION};
-use linuxaid_core::status::{Column, NODE_COLUMNS, NodeDetails, NodeStatus, PoolSpec, PoolStatus};
+use linuxaid_core::status::{Column, NODE_COLUMNS, NodeDetails, NodeStatus, PoolSpec, PoolStatus, RevokedKeySpec};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
@@ -34,6 +34,18 @@ pub fn pool_rollout() -> Result<String> {
     let mut version = version("The rollout of one pool of nodes.", fields, &POOL_COLUMNS);
     version["subresources"] = json!({ "status": {} });
     definition("PoolRollout", version)
+}
+
+pub fn revoked_key() -> Result<String> {
+    let columns = [
+        column("Fingerprint", "string", ".spec.fingerprint", false),
+        column("Comment", "string", ".spec.comment", false),
+        column("Age", "date", ".metadata.creationTimestamp", false),
+    ];
+    let mut version =
+        version("An SSH key that no node may accept.", json!({ "spec": schema::<RevokedKeySpec>() }), &columns);
+    version["schema"]["openAPIV3Schema"]["required"] = json!(["spec"]);
+    definition("RevokedKey", version)
 }
 
 const fn column(name: &'static str, kind: &'static str, json_path: &'static str, wide: bool) -> Column {

@@ -76,6 +76,7 @@ impl Case {
             finished_at: finished_at - INTERVAL * age,
             state: if age == 0 { run.state() } else { State::InSync },
             reason: run.result.problem.as_ref().filter(|_| age == 0).map(|problem| problem.reason),
+            message: run.result.problem.iter().filter(|_| age == 0).map(|problem| problem.message.as_str()).collect(),
             mode,
             preview: false,
             revision: if age == 0 { last_revision } else { revision(&status.pool, "earlier") },

@@ -94,6 +94,7 @@ impl Sample {
         let [failed, stale, drifted, pending, skipped, in_sync] =
             State::ALL.map(|state| count(&|node| node.state == state));
         let counts = Counts {
+            with_new_access: 0,
             nodes: count(&|_| true),
             updated: count(&|node| node.revision == Some(revision)),
             unplanned: count(&|node| node.plan == PlanEntry::Unknown && node.state != State::Stale),

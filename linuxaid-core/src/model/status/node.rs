@@ -60,6 +60,12 @@ pub struct NodeStatus {
     /// Whether the revoked keys are gone; none when no key is revoked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revocation: Option<Revocation>,
+    /// The way in that keeps `revocation` from being `Gone`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_way: Option<String>,
+    /// Unmanaged ways in that appeared in the last week and are still there. `details.newAccess` lists them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub new_access: Option<NewAccess>,
     /// The counts of the newest access inventory.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub access: Option<AccessSummary>,
@@ -133,8 +139,20 @@ pub enum Revocation {
     Gone,
     /// A run found at least one.
     Remains,
+    /// None is in a key file, but the node has another way in, which `otherWay` names.
+    OtherWay,
     /// No run has looked everywhere for the current list.
     Unconfirmed,
+}
+
+/// Unmanaged keys, passwords and sudo rights that a node did not have at first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NewAccess {
+    /// How many there are.
+    pub count: u32,
+    /// When the newest was found.
+    pub found_at: Timestamp,
 }
 
 /// A report's `details`: the long lists.
@@ -149,6 +167,9 @@ pub struct NodeDetails {
     /// Who can log in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub access: Option<Inventory>,
+    /// The first of `status.newAccess`, each as `account:fingerprint`, `account:password` or `account:sudo`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub new_access: Vec<String>,
     /// The last ten outcomes, newest first.
     pub history: Vec<HistoryEntry>,
 }
@@ -164,6 +185,9 @@ pub struct HistoryEntry {
     /// Why it failed or was skipped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<Reason>,
+    /// The start of its error.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
     /// Its mode.
     pub mode: Mode,
     /// Whether it was a preview.

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Condition, ConditionKind, State, Truth};
-use crate::model::hash::{AttemptId, EpochId, InputsHash, RevisionId, RunId, ShortHash};
+use crate::model::hash::{AttemptId, EpochId, InputsHash, RevisionId, RevocationHash, RunId, ShortHash};
 use crate::model::{assignment::Mode, names::CommitId};
 
 /// What people decide about a pool. The operator never writes it.
@@ -112,6 +112,8 @@ pub struct Counts {
     pub running: u32,
     /// Nodes with an account that left the data but can still log in.
     pub with_abandoned_accounts: u32,
+    /// Nodes with a new key, password or sudo right that the data does not give.
+    pub with_new_access: u32,
     /// Nodes that are `Failed`.
     pub failed: u32,
     /// Nodes that are `Stale`.
@@ -188,6 +190,9 @@ pub struct Regression {
     pub inputs: InputsHash,
     /// Puppet's error, or that the node went NotReady.
     pub message: String,
+    /// The start of what its run changed, and its errors, one line each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub evidence: Vec<String>,
 }
 
 /// A run request that the operator has seen.
@@ -204,6 +209,9 @@ pub struct AcceptedRequest {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RevocationStatus {
+    /// The keys that this is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keys: Option<RevocationHash>,
     /// How many nodes still accept a revoked key.
     pub remaining: u32,
     /// Those nodes.
@@ -214,6 +222,11 @@ pub struct RevocationStatus {
     /// Those nodes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unconfirmed_on: Vec<String>,
+    /// How many nodes have them in no key file, but have another way in, which their reports name.
+    pub other_way: u32,
+    /// Those nodes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_way_on: Vec<String>,
 }
 
 impl PoolStatus {

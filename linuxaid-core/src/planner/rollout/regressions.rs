@@ -55,6 +55,7 @@ pub(super) fn update(
                 run: job.id,
                 inputs: job.inputs,
                 message,
+                evidence: Vec::new(),
             });
         }
     }

@@ -52,7 +52,10 @@ section!(Values {
     pools: Vec<PoolValues>,
     /// Data for single nodes, by the node's name.
     nodes: BTreeMap<String, NodeEntry>,
+    /// Resources that stay as they are when they leave the data, such as `User[bob]` or `File[/etc/motd.d/*]`.
+    keep: Vec<String>,
     /// SSH public keys, or their SHA256 fingerprints, that no node may accept.
+    /// They stay revoked until `kubectl linuxaid unrevoke`.
     revoked_keys: Vec<String>,
     /// How a change reaches the nodes of a pool.
     rollout: RolloutValues = RolloutValues::usual(),
@@ -123,13 +126,24 @@ section!(RolloutValues {
     /// How many nodes a revision may break before its rollout halts.
     #[schemars(range(max = 100_000))]
     max_failures: Option<u32>,
-    /// How long the nodes that a batch changed must stay Ready before the next batch.
+    /// How long the nodes that a batch changed must stay well before the next batch.
     soak: Option<Scalar>,
     /// `manual` previews each revision in report-only and waits for `kubectl linuxaid approve`.
     #[schemars(extend("enum" = ["auto", "manual"]))]
     approval: Option<String>,
     /// When enforcing runs may start. Empty is any time.
     windows: Option<Vec<WindowValues>>,
+    /// Commands that must succeed on a node after a run that changed it.
+    checks: Option<Vec<CheckValues>>,
+});
+
+section!(CheckValues {
+    /// What reports call it. Required.
+    name: String,
+    /// A command for `/bin/sh`, which runs as root on the host. Required.
+    command: String,
+    /// It fails unless it has succeeded after this time.
+    timeout: Scalar = "30s",
 });
 
 section!(WindowValues {
@@ -174,6 +188,8 @@ section!(PuppetValues {
     eyaml_secret_name: String,
     /// Whether results show file diffs. Files may hold secrets.
     show_diff: bool,
+    /// Whether LinuxAid's fact `publicip` may ask Obmondo's server for the node's public address.
+    public_ip_fact: bool,
 });
 
 section!(OpenVoxValues {
@@ -211,6 +227,7 @@ impl RolloutValues {
             soak: Some("120s".into()),
             approval: Some("auto".into()),
             windows: Some(Vec::new()),
+            checks: Some(Vec::new()),
         }
     }
 }

@@ -22,7 +22,7 @@ const KUBEAID_CHART: &str = "fixtures/kubeaid-chart";
 
 fn from_kubeaids_chart_with_helm(test: &Test) -> Result<()> {
     // Other scenarios leave the CRDs, which a user of that chart does not have. kubectl waits until they are gone.
-    let crds = ["nodereports", "poolrollouts"].map(|plural| format!("{plural}.{GROUP}"));
+    let crds = ["nodereports", "poolrollouts", "revokedkeys"].map(|plural| format!("{plural}.{GROUP}"));
     cmd!(test.sh, "kubectl delete crd {crds...} --ignore-not-found --timeout=90s").text()?;
     let deploy = |chart: &str, values: &str| {
         let helm = match chart {
