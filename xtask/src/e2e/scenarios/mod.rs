@@ -3,11 +3,13 @@
 mod access;
 mod agent;
 mod any_repo;
+mod checks;
 mod confirmation;
 mod faults;
 mod git;
 mod hiera;
 mod host;
+mod inventory;
 mod main_job;
 mod nodes;
 mod obstacles;
@@ -15,8 +17,10 @@ mod packaging;
 mod plugin;
 mod pools;
 mod results;
+mod revocation;
 mod rollouts;
 mod secrets;
+mod taking_away;
 mod triggers;
 mod upgrade;
 
@@ -43,5 +47,9 @@ pub const TOPICS: &[&[Scenario]] = &[
     confirmation::SCENARIOS,
     git::SCENARIOS,
     access::SCENARIOS,
+    inventory::SCENARIOS,
+    checks::SCENARIOS,
+    taking_away::SCENARIOS,
+    revocation::SCENARIOS,
     plugin::SCENARIOS,
 ];

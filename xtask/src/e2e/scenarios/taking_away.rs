@@ -1,0 +1,5 @@
+//! What leaves the values leaves the node.
+
+use crate::e2e::Scenario;
+
+pub const SCENARIOS: &[Scenario] = &[];
