@@ -11,9 +11,10 @@ use linuxaid_core::{assignment::Mode, inventory::Management, observed::Pool, rea
 
 /// How many groups of a plan have their changes listed, unless all are asked for.
 pub const GROUPS_LISTED: usize = 30;
-/// How to lock out an account that left the data.
-pub const OFFBOARDING: &str = "To lock it, put it back with ssh_authorized_keys: [], expiry: \"2000-01-01\" and \
-                               shell: /usr/sbin/nologin. If that cannot wait, put its keys in revokedKeys too.";
+/// What becomes of an account that left the data.
+pub const LOCKED_BY_ROLLOUT: &str =
+    "The next rollout that enforces there takes its access away. To spare it, name it in keep, as User[NAME].";
+pub const OFFBOARDING: &str = LOCKED_BY_ROLLOUT;
 
 /// How a piece of news should look.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
