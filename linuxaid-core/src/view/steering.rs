@@ -71,7 +71,9 @@ pub fn pause() -> Value {
 
 /// The edit that ends a pause, and the halt if the pool has one; none if it has neither.
 pub fn resume(pool: &Pool, now: Timestamp) -> Option<Value> {
-    if pool.status.is(ConditionKind::Halted) {
+    // A pause that came with the nodes from another pool is in no spec that could be cleared.
+    let has_inherited_pause = pool.status.paused && !pool.spec.paused;
+    if pool.status.is(ConditionKind::Halted) || has_inherited_pause {
         Some(json!({ "spec": { "paused": false, "resume": now } }))
     } else {
         pool.spec.paused.then(|| json!({ "spec": { "paused": false } }))

@@ -28,12 +28,17 @@ fn only_the_current_revision_of_one_pool_is_approved() {
 
 #[test]
 fn resuming_clears_only_a_halt_that_was_seen() {
-    let mut release = release(&["going", "halted", "paused"]);
+    let mut release = release(&["going", "halted", "heir", "paused"]);
     set(&mut release, "halted", ConditionKind::Halted, Truth::True);
     release.pools.get_mut("paused").unwrap().spec.paused = true;
+    for pool in ["heir", "paused"] {
+        release.pools.get_mut(pool).unwrap().status.paused = true;
+    }
     assert_eq!(resume(&release.pools["going"], NOW), None);
     assert_eq!(resume(&release.pools["paused"], NOW), Some(json!({ "spec": { "paused": false } })));
-    assert_eq!(resume(&release.pools["halted"], NOW), Some(json!({ "spec": { "paused": false, "resume": NOW } })));
+    for pool in ["halted", "heir"] {
+        assert_eq!(resume(&release.pools[pool], NOW), Some(json!({ "spec": { "paused": false, "resume": NOW } })));
+    }
 }
 
 #[test]
