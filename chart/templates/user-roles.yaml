@@ -1,5 +1,5 @@
-{{- /* For people who use kubectl linuxaid. Nobody is bound to them, and neither reads Secrets or makes pods. */}}
-{{- range $role := list "viewer" "approver" }}
+{{- /* For people who use kubectl linuxaid. Nobody is bound to them, and none reads Secrets or makes pods. */}}
+{{- range $role := list "viewer" "approver" "revoker" "unrevoker" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -7,7 +7,7 @@ metadata:
   {{- include "linuxaid-agents.metadata" (list $ $role) | nindent 2 }}
 rules:
   - apiGroups: [linuxaid-agents.obmondo.com]
-    resources: [nodereports, poolrollouts]
+    resources: [nodereports, poolrollouts, revokedkeys]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [configmaps, pods]
@@ -23,5 +23,13 @@ rules:
   - apiGroups: [linuxaid-agents.obmondo.com]
     resources: [poolrollouts]
     verbs: [patch]
+  {{- else if eq $role "revoker" }}
+  - apiGroups: [linuxaid-agents.obmondo.com]
+    resources: [revokedkeys]
+    verbs: [create]
+  {{- else if eq $role "unrevoker" }}
+  - apiGroups: [linuxaid-agents.obmondo.com]
+    resources: [revokedkeys]
+    verbs: [delete]
   {{- end }}
 {{- end }}

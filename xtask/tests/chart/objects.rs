@@ -83,7 +83,7 @@ fn the_crds_outlive_the_release_and_a_further_one_shares_nothing_with_it() -> Re
     let kept = first.all("CustomResourceDefinition").map(|crd| &crd["metadata"]["annotations"]);
     let marks =
         json!({"helm.sh/resource-policy": "keep", "argocd.argoproj.io/sync-options": "Delete=false,Prune=false"});
-    assert_eq!(Vec::from_iter(kept), [&marks, &marks]);
+    assert_eq!(Vec::from_iter(kept), [&marks; 3]);
 
     let further = Rendered::parse(&helm(&["template", "--namespace=other", "la"], &[BASE, "crds: {install: false}"])?)?;
     let identity = |object: &Value| json!([object["kind"], object["metadata"]["namespace"], name(object)]);
@@ -96,7 +96,12 @@ fn only_the_operator_reads_secrets_and_only_nodes_are_read_outside_the_namespace
     let release = render(&[BASE])?;
     let cluster_wide = Vec::from_iter(release.all("ClusterRole").map(|role| &role["rules"]));
     assert_eq!(json!(cluster_wide), json!([[{"apiGroups": [""], "resources": ["nodes"], "verbs": ["list", "watch"]}]]));
-    for (role, writes) in [("-viewer", json!([])), ("-approver", json!([[["poolrollouts"], ["patch"]]]))] {
+    for (role, writes) in [
+        ("-viewer", json!([])),
+        ("-approver", json!([[["poolrollouts"], ["patch"]]])),
+        ("-revoker", json!([[["revokedkeys"], ["create"]]])),
+        ("-unrevoker", json!([[["revokedkeys"], ["delete"]]])),
+    ] {
         let rules = release.get("Role", role)?["rules"].as_array().unwrap();
         let only_reads = |rule: &Value| {
             rule["verbs"].as_array().unwrap().iter().all(|verb| matches!(verb.as_str(), Some("get" | "list" | "watch")))
