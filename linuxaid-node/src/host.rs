@@ -2,6 +2,8 @@
 
 mod deadlines;
 mod files;
+mod probe;
+mod processes;
 mod service;
 mod walk;
 
@@ -15,11 +17,12 @@ use std::{
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use linuxaid_core::ports::host::{Command, FileError, Finished, HostFile, Lock, NodeHost};
-use linuxaid_core::{reason::Problem, run::paths::RUNTIME};
+use linuxaid_core::ports::host::{Command, FileError, Finished, HostFile, Lock, NodeHost, Process, Stat};
+use linuxaid_core::reason::{Problem, Reason};
+use linuxaid_core::run::paths::RUNTIME;
 
 use self::deadlines::Deadlines;
-pub use self::files::Files;
+pub use self::files::{Files, Lane};
 
 const LOCK_POLL: Duration = Duration::from_millis(200);
 /// How long a file may take.
@@ -36,8 +39,8 @@ pub struct NsenterHost {
 
 impl NsenterHost {
     /// Opens the host of a pod with `hostPID`.
-    pub fn enter() -> io::Result<Self> {
-        let files = Arc::new(Files::open(Path::new("/proc/1/root"))?);
+    pub fn enter(lane: Lane) -> io::Result<Self> {
+        let files = Arc::new(Files::open(Path::new("/proc/1/root"))?.in_lane(lane));
         Ok(Self {
             files,
             deadlines: Deadlines::new(FILE_LIMIT),
@@ -61,6 +64,9 @@ impl NsenterHost {
     }
 
     fn try_lock(&self) -> Result<Option<File>, FileError> {
+        if self.files.lane() == Lane::Access {
+            return self.files.try_lock(&format!("{RUNTIME}/access.lock"));
+        }
         let Some(lock) = self.files.try_lock(&format!("{RUNTIME}/pod.lock"))? else { return Ok(None) };
         Ok(service::is_idle(&self.files)?.then_some(lock))
     }
@@ -98,6 +104,10 @@ impl NodeHost for NsenterHost {
         self.bounded(path, Files::exists).await
     }
 
+    async fn stat(&self, path: &str) -> Result<Option<Stat>, FileError> {
+        self.bounded(path, Files::stat).await
+    }
+
     async fn list(&self, directory: &str) -> Result<Vec<String>, FileError> {
         self.bounded(directory, Files::list).await
     }
@@ -116,7 +126,24 @@ impl NodeHost for NsenterHost {
     }
 
     async fn execute(&self, command: &Command) -> Result<Finished, Problem> {
-        service::execute(&self.files, command).await
+        match self.files.lane() {
+            Lane::Run => service::execute(&self.files, command).await,
+            Lane::Access => Err(Problem::new(Reason::HostError, "Access-only work starts no service on the host.")),
+        }
+    }
+
+    async fn probe(&self, command: &Command) -> Finished {
+        probe::run(command).await
+    }
+
+    async fn processes(&self) -> Result<Vec<Process>, FileError> {
+        self.deadlines.bound("/proc", processes::list).await
+    }
+
+    async fn kill(&self, process: &Process) {
+        if let Err(error) = processes::kill(process) {
+            tracing::warn!("Process {} cannot be killed: {error}", process.id);
+        }
     }
 
     async fn wait(&self, duration: Duration) {

@@ -13,7 +13,8 @@ use linuxaid_core::reason::{Problem, Reason};
 use linuxaid_core::run::{self, NodePorts, Secrets, Task, paths};
 use linuxaid_core::{assignment::Briefing, inputs::pod, ports::cluster::SecretData};
 
-use crate::{certificate, git::Git2, host::NsenterHost, log, puppet::HostPuppet};
+use crate::host::{Lane, NsenterHost};
+use crate::{certificate, git::Git2, log, puppet::HostPuppet};
 
 const NOT_A_JOB: &str = "this program only runs in a Job that the linuxaid-agents operator starts; nothing was done";
 const MISMATCH: &str = "check that the agent's image matches the chart";
@@ -39,7 +40,7 @@ async fn start(briefing: Briefing, inputs: &[u8]) -> Result<Outcome> {
     let task = read_task(briefing, inputs)?;
     let namespace = |process| fs::read_link(format!("/proc/{process}/ns/mnt")).context(UNPRIVILEGED);
     ensure!(namespace("1")? != namespace("self")?, "{UNPRIVILEGED}");
-    let host = NsenterHost::enter().context(UNPRIVILEGED)?;
+    let host = NsenterHost::enter(Lane::Run).context(UNPRIVILEGED)?;
     log::start(task.mask());
     let Briefing { node, pool, mode, revision, .. } = &task.briefing;
     tracing::info!(

@@ -32,6 +32,9 @@ pub trait NodeHost: Send + Sync {
     /// Whether anything is at `path`.
     async fn exists(&self, path: &str) -> Result<bool, FileError>;
 
+    /// What is at `path`, a link in its last name not followed; none if nothing is.
+    async fn stat(&self, path: &str) -> Result<Option<Stat>, FileError>;
+
     /// The sorted names in a directory; none if it is no directory.
     async fn list(&self, directory: &str) -> Result<Vec<String>, FileError>;
 
@@ -50,6 +53,17 @@ pub trait NodeHost: Send + Sync {
     ///
     /// An error means that it never started.
     async fn execute(&self, command: &Command) -> Result<Finished, Problem>;
+
+    /// Asks a quick program that changes nothing, as root. It needs no lock and no systemd, and dies with the caller.
+    ///
+    /// The output holds the standard error only if the program failed. One that cannot be started ends with code 127.
+    async fn probe(&self, command: &Command) -> Finished;
+
+    /// Every living process, those of pods too.
+    async fn processes(&self) -> Result<Vec<Process>, FileError>;
+
+    /// Kills a process if it still runs, and never a later one with the same id.
+    async fn kill(&self, process: &Process);
 
     /// Lets time pass.
     async fn wait(&self, duration: Duration);
@@ -75,6 +89,53 @@ pub struct HostFile {
     pub group: u32,
     /// Its permission bits.
     pub mode: u32,
+}
+
+/// What a directory says about one of its entries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stat {
+    /// Whether it is a symbolic link.
+    pub is_link: bool,
+    /// Its owner.
+    pub user: u32,
+    /// Its group.
+    pub group: u32,
+    /// Its permission bits.
+    pub mode: u32,
+    /// When its content last changed.
+    pub modified: Timestamp,
+}
+
+/// A process on the host.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Process {
+    /// Its id.
+    pub id: u32,
+    /// Its parent's id.
+    pub parent: u32,
+    /// How long after the boot it started.
+    pub started: Duration,
+    /// Its real user id.
+    pub user: u32,
+    /// The path of its program.
+    pub program: String,
+    /// For an sshd of root's, its command line or the title that it gave itself, with spaces between the words.
+    pub title: String,
+    /// Its control group in systemd's hierarchy.
+    pub cgroup: String,
+    /// It has process ids of its own, as in a container.
+    pub is_contained: bool,
+    /// The kernel's audit session, which a login hands on to all that it starts.
+    pub audit: Option<AuditSession>,
+}
+
+/// A login as the kernel knows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AuditSession {
+    /// Its number, which is not used again before the next boot.
+    pub id: u32,
+    /// Who logged in, whichever user the process has become since.
+    pub user: u32,
 }
 
 /// A path on the host could not be used.
@@ -135,6 +196,21 @@ pub enum Exit {
     Code(i32),
     /// It was stopped at its time limit.
     TimedOut,
+}
+
+impl Command {
+    /// A command for [`NodeHost::probe`], with ten seconds to answer.
+    pub fn quick(words: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let words = words.into_iter().map(Into::into).collect();
+        Self { words, environment: BTreeMap::new(), time_limit: Duration::from_secs(10) }
+    }
+}
+
+impl Finished {
+    /// Whether it ended with code 0.
+    pub fn succeeded(&self) -> bool {
+        self.exit == Exit::Code(0)
+    }
 }
 
 impl HostFile {

@@ -5,9 +5,10 @@ mod key_file;
 mod logins;
 mod reader;
 mod scan;
+pub(super) mod sessions;
 mod sshd;
 mod sudo;
 #[cfg(test)]
 mod tests;
 
-pub(super) use self::logins::Logins;
+pub(super) use self::{logins::Logins, scan::key_files};

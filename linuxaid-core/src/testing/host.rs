@@ -11,12 +11,14 @@ use jiff::Timestamp;
 
 use crate::model::reason::Problem;
 use crate::ports::host::{Command, Exit, FileError, FileFault, Finished, HostFile, Lock, MAX_FILE_BYTES, NodeHost};
+use crate::ports::host::{Process, ROOT, Stat};
 
 /// A [`NodeHost`] with files, a clock, and programs that a test supplies.
 #[derive(Default)]
 pub struct FakeHost {
     state: Mutex<HostState>,
     programs: Option<Box<Programs>>,
+    probes: Option<Box<Programs>>,
 }
 
 /// Everything about a [`FakeHost`] that a test can set or look at.
@@ -36,6 +38,12 @@ pub struct HostState {
     pub changed: Vec<String>,
     /// Every command that was run, in order.
     pub commands: Vec<Command>,
+    /// Every probe that was made, in order.
+    pub probed: Vec<Command>,
+    /// The living processes.
+    pub processes: Vec<Process>,
+    /// When paths were last changed; at the epoch unless they are listed.
+    pub modified: BTreeMap<String, Timestamp>,
 }
 
 type Programs = dyn Fn(&Command, &mut HostState) -> Finished + Send + Sync;
@@ -53,6 +61,11 @@ impl FakeHost {
         programs: impl Fn(&Command, &mut HostState) -> Finished + Send + Sync + 'static,
     ) -> Self {
         Self { programs: Some(Box::new(programs)), ..self }
+    }
+
+    /// Lets `probes` answer probes. Without it, no program is found.
+    pub fn with_probes(self, probes: impl Fn(&Command, &mut HostState) -> Finished + Send + Sync + 'static) -> Self {
+        Self { probes: Some(Box::new(probes)), ..self }
     }
 
     /// The host's state.
@@ -106,6 +119,17 @@ impl NodeHost for FakeHost {
         Ok(self.reach(path)?.paths().any(|other| is_within(other, path)))
     }
 
+    async fn stat(&self, path: &str) -> Result<Option<Stat>, FileError> {
+        let state = self.reach(path)?;
+        let (user, group, mode) = match state.files.get(path) {
+            Some(file) => (file.user, file.group, file.mode),
+            None => (ROOT, ROOT, state.directories.get(path).copied().unwrap_or(0o755)),
+        };
+        let modified = state.modified.get(path).copied().unwrap_or_default();
+        let exists = state.paths().any(|other| is_within(other, path));
+        Ok(exists.then_some(Stat { is_link: false, user, group, mode, modified }))
+    }
+
     async fn list(&self, directory: &str) -> Result<Vec<String>, FileError> {
         let state = self.reach(directory)?;
         let below = state.paths().filter_map(|path| path.strip_prefix(directory)?.strip_prefix('/')?.split('/').next());
@@ -141,15 +165,33 @@ impl NodeHost for FakeHost {
     async fn execute(&self, command: &Command) -> Result<Finished, Problem> {
         let mut state = self.state();
         state.commands.push(command.clone());
-        Ok(match &self.programs {
-            Some(programs) => programs(command, &mut state),
-            None => Finished { exit: Exit::Code(127), output: "No such file or directory".to_owned() },
-        })
+        Ok(self.programs.as_ref().map_or_else(not_found, |programs| programs(command, &mut state)))
+    }
+
+    async fn probe(&self, command: &Command) -> Finished {
+        let mut state = self.state();
+        state.probed.push(command.clone());
+        self.probes.as_ref().map_or_else(not_found, |probes| probes(command, &mut state))
+    }
+
+    async fn processes(&self) -> Result<Vec<Process>, FileError> {
+        Ok(self.reach("/proc")?.processes.clone())
+    }
+
+    async fn kill(&self, process: &Process) {
+        let processes = &mut self.state().processes;
+        processes.retain(|other| other.id != process.id);
+        processes.iter_mut().filter(|other| other.parent == process.id).for_each(|orphan| orphan.parent = 1);
     }
 
     async fn wait(&self, duration: Duration) {
         self.state().now += duration;
     }
+}
+
+/// How a program ends that does not exist.
+pub fn not_found() -> Finished {
+    Finished { exit: Exit::Code(127), output: "No such file or directory".to_owned() }
 }
 
 fn is_within(path: &str, directory: &str) -> bool {

@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use linuxaid_core::ports::host::{FileError, FileFault, HostFile, MAX_FILE_BYTES, ROOT};
+use linuxaid_core::ports::host::{FileError, FileFault, HostFile, MAX_FILE_BYTES, ROOT, Stat};
 use rustix::{
     fs::{
         AtFlags, FileType, Mode, OFlags, XattrFlags, fgetxattr, fsetxattr, fstat, mkdirat, openat, renameat, unlinkat,
@@ -22,20 +22,47 @@ use rustix::{
 use super::walk::{Fault, Place, Walk, open_directory};
 
 const FOLLOW: Walk = Walk { user: ROOT, create: false, follow: true };
-/// Only one run writes at a time, so a fixed name leaves at most one file behind when a run is killed.
-const TEMPORARY: &str = ".linuxaid-agents.tmp";
 /// What a replaced file hands on, so that SELinux and ACLs admit the same readers.
 const KEPT_ATTRIBUTES: [&str; 2] = ["security.selinux", "system.posix_acl_access"];
 
 /// A file tree whose absolute links stay inside it.
 pub struct Files {
     root: OwnedFd,
+    lane: Lane,
+}
+
+/// The two kinds of work that may be on a host at once. Each has its own lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// A run of Puppet.
+    Run,
+    /// Access-only work.
+    Access,
+}
+
+impl Lane {
+    /// A lane has one writer at a time, so a fixed name leaves at most one file behind when that is killed.
+    fn temporary_name(self) -> &'static str {
+        match self {
+            Self::Run => ".linuxaid-agents.tmp",
+            Self::Access => ".linuxaid-agents-access.tmp",
+        }
+    }
 }
 
 impl Files {
     /// Takes `root` as `/`.
     pub fn open(root: &Path) -> io::Result<Self> {
-        Ok(Self { root: File::open(root)?.into() })
+        Ok(Self { root: File::open(root)?.into(), lane: Lane::Run })
+    }
+
+    /// The same files, for work in `lane`.
+    pub fn in_lane(self, lane: Lane) -> Self {
+        Self { lane, ..self }
+    }
+
+    pub(super) fn lane(&self) -> Lane {
+        self.lane
     }
 
     /// Opens a regular file on behalf of `user`; none if it does not exist.
@@ -51,6 +78,19 @@ impl Files {
     /// Whether anything is at `path`.
     pub fn exists(&self, path: &str) -> Result<bool, FileError> {
         self.at(path, FOLLOW, |place| Ok(place.found.is_some()))
+    }
+
+    /// What is at `path`, a link in its last name not followed.
+    pub fn stat(&self, path: &str) -> Result<Option<Stat>, FileError> {
+        self.at(path, Walk { follow: false, ..FOLLOW }, |place| {
+            Ok(place.found.map(|stat| Stat {
+                is_link: FileType::from_raw_mode(stat.st_mode) == FileType::Symlink,
+                user: stat.st_uid,
+                group: stat.st_gid,
+                mode: stat.st_mode & 0o7777,
+                modified: jiff::Timestamp::new(stat.st_mtime, stat.st_mtime_nsec as i32).unwrap_or_default(),
+            }))
+        })
     }
 
     /// The sorted names in a directory.
@@ -77,7 +117,7 @@ impl Files {
             if old.is_none() && place.is_redirected && fstat(&place.directory)?.st_uid != file.user {
                 return Err(Fault(FileFault::UntrustedLink));
             }
-            replace(&place, old.as_ref(), file)
+            replace(&place, old.as_ref(), file, self.lane)
         })
     }
 
@@ -166,8 +206,8 @@ fn load(file: &File) -> Result<HostFile, Fault> {
     Ok(HostFile { content, user: metadata.uid(), group: metadata.gid(), mode: metadata.mode() & 0o7777 })
 }
 
-fn replace(place: &Place, old: Option<&File>, file: &HostFile) -> Result<(), Fault> {
-    let mut name = OsString::from(TEMPORARY);
+fn replace(place: &Place, old: Option<&File>, file: &HostFile, lane: Lane) -> Result<(), Fault> {
+    let mut name = OsString::from(lane.temporary_name());
     // The directory's owner may have taken the name with something that cannot be unlinked.
     if !matches!(unlinkat(&place.directory, &name, AtFlags::empty()), Ok(()) | Err(Errno::NOENT)) {
         name.push(jiff::Timestamp::now().as_nanosecond().to_string());
@@ -184,7 +224,11 @@ fn fill(mut new: File, old: Option<&File>, file: &HostFile) -> Result<(), Fault>
     for attribute in KEPT_ATTRIBUTES {
         let mut value = [0; 4096];
         if let Some(length) = old.and_then(|old| fgetxattr(old, attribute, &mut value[..]).ok()) {
-            fsetxattr(&new, attribute, &value[..length], XattrFlags::empty())?;
+            match fsetxattr(&new, attribute, &value[..length], XattrFlags::empty()) {
+                // NFS shows the label of its mount, which the new file has too.
+                Err(Errno::OPNOTSUPP) => {}
+                set => set?,
+            }
         }
     }
     fchown(&new, Some(file.user), Some(file.group))?;

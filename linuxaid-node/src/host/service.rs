@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Files;
 
-const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/puppetlabs/bin";
+pub(super) const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/puppetlabs/bin";
 const PROPERTIES: [&str; 6] = [
     // Daemons that the command starts outlive it.
     "KillMode=process",

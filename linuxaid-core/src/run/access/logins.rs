@@ -23,6 +23,7 @@ pub struct Logins<'a> {
     /// The accounts that earlier runs enforced.
     remembered: Result<BTreeSet<String>, FileError>,
     removals: Vec<Removal>,
+    notes: Vec<String>,
 }
 
 impl<'a> Logins<'a> {
@@ -31,13 +32,18 @@ impl<'a> Logins<'a> {
         let revoked = &inputs.overlay.revoked_keys;
         let removes = briefing.remove_revoked_keys && !revoked.is_empty();
         let removals = if removes { scan::remove_revoked(host, revoked).await } else { Vec::new() };
+        let mut notes = Vec::new();
+        if removes {
+            let accounts = super::accounts::read(&mut super::reader::Reader::new(host)).await;
+            notes.extend(super::sessions::end_of_keys(host, &accounts, revoked).await.notes());
+        }
         let users = inputs.data.get(hiera::USERS).and_then(Value::as_object);
         let named = users.into_iter().flat_map(|users| users.keys().cloned()).collect();
         let remembered = host.read(MANAGED_ACCOUNTS, ROOT).await;
         let remembered = remembered.map(|file| file.map(|file| file.text().lines().map(str::to_owned).collect()));
         let remembered = remembered.map(Option::unwrap_or_default);
         let enforces = briefing.mode == Mode::Enforce;
-        let logins = Self { host, revoked, removes, enforces, named, remembered, removals };
+        let logins = Self { host, revoked, removes, enforces, named, remembered, removals, notes };
         // Puppet may outlive this pod. If the write fails, so does the one after Puppet, which reports it.
         let _ = logins.remember(enforces, |_| true).await;
         logins
@@ -49,6 +55,7 @@ impl<'a> Logins<'a> {
         let (inventory, incomplete) = scan::inventory(self.host, self.revoked, |name| self.management(name)).await;
 
         let warnings = &mut outcome.findings.warnings;
+        warnings.extend(self.notes.iter().cloned());
         let gone = self.removals.iter().filter(|removal| removal.result.is_ok());
         warnings.extend(gone.map(|Removal { key, path, .. }| format!("Removed the revoked key {key} from {path}.")));
         warnings.extend(again.iter().map(|Removal { key, path, result }| match result {

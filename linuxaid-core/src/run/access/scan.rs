@@ -46,6 +46,18 @@ pub async fn remove_revoked(host: &dyn NodeHost, revoked: &BTreeSet<Fingerprint>
     removals
 }
 
+/// The paths of each account's key files: those that sshd reads, and the usual ones.
+pub async fn key_files(host: &dyn NodeHost) -> BTreeMap<String, BTreeSet<String>> {
+    let mut reader = Reader::new(host);
+    let (accounts, sshd) = (accounts::read(&mut reader).await, Sshd::read(&mut reader).await);
+    let mut files = BTreeMap::new();
+    for account in &accounts {
+        let patterns = sshd.key_files(account).into_iter().chain(sshd::USUAL_KEY_FILES).collect();
+        files.insert(account.name.clone(), paths(&mut reader, patterns, account, &accounts).await);
+    }
+    files
+}
+
 /// Who can log in, and whether a key may have been missed.
 pub async fn inventory(
     host: &dyn NodeHost,

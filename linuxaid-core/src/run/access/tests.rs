@@ -282,6 +282,7 @@ fn a_key_that_cannot_be_removed_is_reported() {
     let mut host = MockNodeHost::new();
     host.expect_now().return_const(files.now());
     host.expect_read().returning(move |path, _| Ok(files.state().files.get(path).cloned()));
+    host.expect_processes().returning(|| Ok(Vec::new()));
     host.expect_remove().returning(|_| Ok(()));
     host.expect_write()
         .returning(|path, _| Err(FileError { path: path.into(), fault: FileFault::System("full".into()) }));

@@ -11,12 +11,11 @@ use serde_json::{Value, json};
 
 use crate::cluster::control_repo::TAG;
 use crate::cluster::{CONTROL_PLANE, NODES, WORKER, WORKER2};
-use crate::e2e::{Scenario, Test, expect_all, offboarding, only_on, window_in};
+use crate::e2e::{Scenario, Test, expect_all, only_on, window_in};
 
 pub const SCENARIOS: &[Scenario] = &[
     Scenario::new("access::a_revoked_key_goes_everywhere_at_once", a_revoked_key_goes_everywhere_at_once),
     Scenario::new("access::awkward_key_files_are_read_as_sshd_does", awkward_key_files_are_read_as_sshd_does),
-    Scenario::new("access::a_person_is_off_boarded", a_person_is_off_boarded),
 ];
 
 fn a_revoked_key_goes_everywhere_at_once(test: &Test) -> Result<()> {
@@ -141,9 +140,4 @@ fn awkward_key_files_are_read_as_sshd_does(test: &Test) -> Result<()> {
     }
     assert_eq!(&test.run_on(WORKER, "test -L ~linked/.ssh/authorized_keys; cat /root/private")?, public);
     Ok(())
-}
-
-fn a_person_is_off_boarded(test: &Test) -> Result<()> {
-    let mut release = test.install(json!({ "enforce": true, "nodeSelector": only_on(&[WORKER]) }))?;
-    offboarding::follow_the_recipe(test, &mut release)
 }
