@@ -11,6 +11,7 @@ mod fact_file;
 mod ini;
 mod install;
 mod judge;
+mod ledger;
 mod network;
 mod os;
 mod package_lock;
@@ -28,7 +29,7 @@ use jiff::Timestamp;
 use crate::model::reason::{Problem, Reason};
 use crate::model::{assignment::Briefing, inputs::RunInputs, inventory::Inventory, mask::Mask, outcome::Outcome};
 use crate::ports::git::{Git, secret_text};
-use crate::ports::puppet::{Applied, Apply, Puppet};
+use crate::ports::puppet::{Apply, Puppet};
 use crate::ports::{cluster::SecretData, host::NodeHost};
 use crate::run::access::Logins;
 
@@ -139,18 +140,9 @@ impl Run<'_> {
             environment: variables,
             time_limit: self.time_left()?,
             reduction: None,
+            public_ip_fact: self.task.inputs.overlay.public_ip_fact,
         };
         confirmation::confirm_or_apply(self, request, outcome).await
-    }
-
-    /// Runs Puppet once, and adds what came of it to `outcome`.
-    async fn apply(&self, request: &Apply, outcome: &mut Outcome) -> Result<Applied, Problem> {
-        let applied = self.node.puppet.apply(request).await?;
-        judge::judge(request.mode, &applied, &self.mask, outcome);
-        if let Some(looked_up) = &applied.looked_up {
-            outcome.findings.unused_keys = data::unused_keys(&self.task.inputs.data, looked_up);
-        }
-        Ok(applied)
     }
 
     fn elapsed(&self) -> Duration {

@@ -117,6 +117,15 @@ impl NodeHost for NsenterHost {
         self.bounded(path, move |files, path| files.write(path, &file)).await
     }
 
+    async fn read_link(&self, path: &str) -> Result<Option<String>, FileError> {
+        self.bounded(path, Files::read_link).await
+    }
+
+    async fn write_link(&self, path: &str, target: &str) -> Result<(), FileError> {
+        let target = target.to_owned();
+        self.bounded(path, move |files, path| files.write_link(path, &target)).await
+    }
+
     async fn make_directory(&self, path: &str, mode: u32) -> Result<(), FileError> {
         self.files.make_directory(path, mode)
     }

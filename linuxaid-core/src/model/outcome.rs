@@ -1,11 +1,13 @@
 //! The result of one run, as the node tells it.
 
+mod access_change;
 mod fit;
 mod texts;
 pub mod wire;
 
 use std::fmt;
 
+pub use access_change::{AccessChange, Effect};
 pub(crate) use fit::json_bytes;
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -74,6 +76,9 @@ pub struct Findings {
     /// What was changed or, in report-only, would be.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
+    /// What pending changes mean for who can log in and use sudo.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub access_changes: Vec<AccessChange>,
     /// Puppet's errors.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<PuppetError>,

@@ -41,6 +41,12 @@ pub trait NodeHost: Send + Sync {
     /// Replaces a file in one step on behalf of its owner, unless it is already so. Makes missing directories.
     async fn write(&self, path: &str, file: &HostFile) -> Result<(), FileError>;
 
+    /// Where the link at `path` points; none if something else is there, or nothing.
+    async fn read_link(&self, path: &str) -> Result<Option<String>, FileError>;
+
+    /// Puts a link in the place of a file, of another link or of nothing, in one step.
+    async fn write_link(&self, path: &str, target: &str) -> Result<(), FileError>;
+
     /// Makes a directory of root's with these permission bits, and any missing ones above it.
     ///
     /// Fails where another user could replace it.

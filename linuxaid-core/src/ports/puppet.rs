@@ -52,6 +52,8 @@ pub struct Apply {
     pub time_limit: Duration,
     /// What it may leave out; none for a full run. Only for report-only.
     pub reduction: Option<Reduction>,
+    /// Whether LinuxAid's fact `publicip`, which calls its vendor's server, is loaded.
+    pub public_ip_fact: bool,
 }
 
 /// What a run that only confirms an earlier one leaves out.

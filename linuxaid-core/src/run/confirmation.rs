@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::paths::{ENVIRONMENTS, RUNTIME};
-use super::{Run, fact_file};
+use super::{Run, data, fact_file, judge};
 use crate::model::reason::{Problem, Reason};
 use crate::model::{assignment::Mode, hash::ShortHash, outcome::Outcome};
 use crate::planner::schedule::{FULL_RUN_EVERY, later};
@@ -71,7 +71,7 @@ pub(super) async fn confirm_or_apply(run: &Run<'_>, full: Apply, outcome: &mut O
     }
 
     host.remove(&path).await?;
-    let applied = run.apply(&Apply { time_limit: run.time_left()?, ..full.clone() }, outcome).await?;
+    let applied = apply(run, &Apply { time_limit: run.time_left()?, ..full.clone() }, outcome).await?;
     // The full run cannot see a change that the confirming one made in spite of the guard.
     match full.mode {
         Mode::Enforce => outcome.summary.touched |= breach.is_some(),
@@ -85,6 +85,16 @@ pub(super) async fn confirm_or_apply(run: &Run<'_>, full: Apply, outcome: &mut O
         }
     }
     Ok(())
+}
+
+/// Runs Puppet once, and adds what came of it to `outcome`.
+async fn apply(run: &Run<'_>, request: &Apply, outcome: &mut Outcome) -> Result<Applied, Problem> {
+    let applied = run.node.puppet.apply(request).await?;
+    judge::judge(request.mode, &applied, &run.mask, outcome);
+    if let Some(looked_up) = &applied.looked_up {
+        outcome.findings.unused_keys = data::unused_keys(&run.task.inputs.data, looked_up);
+    }
+    Ok(applied)
 }
 
 impl Precedent {
@@ -105,7 +115,7 @@ impl Precedent {
     async fn confirm(self, run: &Run<'_>, full: &Apply, found: &mut Outcome) -> Result<Option<&'static str>, Problem> {
         let reduction = Some(Reduction { facts: self.trace.read.clone(), skipped_files: self.skipped_files });
         let time_limit = time_limit(run).min(full.time_limit / DEADLINE_PARTS);
-        let applied = run.apply(&Apply { mode: Mode::Report, time_limit, reduction, ..full.clone() }, found).await?;
+        let applied = apply(run, &Apply { mode: Mode::Report, time_limit, reduction, ..full.clone() }, found).await?;
         let trace = applied.trace.clone().unwrap_or_default();
         let doubts = [
             (found.summary.problem.is_some(), "the confirming run failed"),

@@ -26,6 +26,8 @@ pub struct FakeHost {
 pub struct HostState {
     /// The regular files, by path. The directories above them exist too.
     pub files: BTreeMap<String, HostFile>,
+    /// The targets of links, by path. Nothing follows them.
+    pub links: BTreeMap<String, String>,
     /// The directories that were made by name, with their permission bits.
     pub directories: BTreeMap<String, u32>,
     /// Paths at and below which everything fails.
@@ -89,7 +91,7 @@ impl FakeHost {
 
 impl HostState {
     fn paths(&self) -> impl Iterator<Item = &String> {
-        self.files.keys().chain(self.directories.keys())
+        self.files.keys().chain(self.links.keys()).chain(self.directories.keys())
     }
 }
 
@@ -144,6 +146,18 @@ impl NodeHost for FakeHost {
         Ok(())
     }
 
+    async fn read_link(&self, path: &str) -> Result<Option<String>, FileError> {
+        Ok(self.reach(path)?.links.get(path).cloned())
+    }
+
+    async fn write_link(&self, path: &str, target: &str) -> Result<(), FileError> {
+        let mut state = self.reach(path)?;
+        state.files.remove(path);
+        state.links.insert(path.to_owned(), target.to_owned());
+        state.changed.push(path.to_owned());
+        Ok(())
+    }
+
     async fn make_directory(&self, path: &str, mode: u32) -> Result<(), FileError> {
         let mut state = self.reach(path)?;
         if state.directories.insert(path.to_owned(), mode) != Some(mode) {
@@ -156,6 +170,7 @@ impl NodeHost for FakeHost {
         let mut state = self.reach(path)?;
         if state.paths().any(|other| is_within(other, path)) {
             state.files.retain(|other, _| !is_within(other, path));
+            state.links.retain(|other, _| !is_within(other, path));
             state.directories.retain(|other, _| !is_within(other, path));
             state.changed.push(path.to_owned());
         }

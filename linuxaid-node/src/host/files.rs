@@ -14,7 +14,8 @@ use std::{
 use linuxaid_core::ports::host::{FileError, FileFault, HostFile, MAX_FILE_BYTES, ROOT, Stat};
 use rustix::{
     fs::{
-        AtFlags, FileType, Mode, OFlags, XattrFlags, fgetxattr, fsetxattr, fstat, mkdirat, openat, renameat, unlinkat,
+        AtFlags, FileType, Mode, OFlags, XattrFlags, fgetxattr, fsetxattr, fstat, mkdirat, openat, readlinkat,
+        renameat, symlinkat, unlinkat,
     },
     io::Errno,
 };
@@ -118,6 +119,25 @@ impl Files {
                 return Err(Fault(FileFault::UntrustedLink));
             }
             replace(&place, old.as_ref(), file, self.lane)
+        })
+    }
+
+    /// Where the link at `path` points, if it is one.
+    pub fn read_link(&self, path: &str) -> Result<Option<String>, FileError> {
+        self.at(path, Walk { follow: false, ..FOLLOW }, |place| {
+            match readlinkat(&place.directory, &place.name, Vec::new()) {
+                Err(Errno::INVAL | Errno::NOENT) => Ok(None),
+                target => Ok(Some(target?.to_string_lossy().into_owned())),
+            }
+        })
+    }
+
+    /// Puts a link in the place of anything but a directory, in one step.
+    pub fn write_link(&self, path: &str, target: &str) -> Result<(), FileError> {
+        self.at(path, Walk { create: true, follow: false, ..FOLLOW }, |place| {
+            unlinkat(&place.directory, TEMPORARY, AtFlags::empty()).unwrap_or_default();
+            symlinkat(target, &place.directory, TEMPORARY)?;
+            Ok(renameat(&place.directory, TEMPORARY, &place.directory, &place.name)?)
         })
     }
 

@@ -12,7 +12,7 @@ const VALUE_BYTES: usize = 200;
 const SENTENCE_BYTES: usize = 1_000;
 const DIFF_BYTES: usize = 2_000;
 /// Enough for the names of the lists and the count of what was left out.
-const FRAME_BYTES: usize = 80;
+const FRAME_BYTES: usize = 100;
 const NO_ROOM_FOR_DIFF: &str = "(no room for the diff; see the log)";
 
 impl Findings {
@@ -29,12 +29,19 @@ impl Findings {
         if size <= max_bytes {
             return;
         }
-        let lists = [sizes(&self.errors), sizes(&self.changes), sizes(&self.warnings), sizes(&self.unused_keys)];
+        let lists = [
+            sizes(&self.errors),
+            sizes(&self.changes),
+            sizes(&self.warnings),
+            sizes(&self.unused_keys),
+            sizes(&self.access_changes),
+        ];
         let kept = Room::new(max_bytes).share(&lists);
         self.errors.truncate(kept[0]);
         self.changes.truncate(kept[1]);
         self.warnings.truncate(kept[2]);
         self.unused_keys.truncate(kept[3]);
+        self.access_changes.truncate(kept[4]);
         self.omitted = add(self.omitted, lists.iter().map(Vec::len).sum::<usize>() - kept.iter().sum::<usize>());
     }
 
@@ -50,6 +57,7 @@ impl Findings {
             clip(&mut error.message, SENTENCE_BYTES);
             error.resource.iter_mut().chain(&mut error.file).for_each(|name| clip(name, NAME_BYTES));
         }
+        self.access_changes.iter_mut().for_each(|change| clip(&mut change.account, NAME_BYTES));
         self.unused_keys.iter_mut().for_each(|key| clip(key, NAME_BYTES));
         self.warnings.iter_mut().for_each(|warning| clip(warning, SENTENCE_BYTES));
     }

@@ -27,7 +27,8 @@ impl Findings {
             .errors
             .iter_mut()
             .flat_map(|error| [&mut error.message].into_iter().chain(&mut error.resource).chain(&mut error.file));
-        changes.chain(errors).chain(&mut self.unused_keys).chain(&mut self.warnings)
+        let accounts = self.access_changes.iter_mut().map(|change| &mut change.account);
+        changes.chain(accounts).chain(errors).chain(&mut self.unused_keys).chain(&mut self.warnings)
     }
 }
 
