@@ -97,6 +97,30 @@ fn a_revoked_key_leaves_the_data_in_every_form() {
 }
 
 #[test]
+fn revoking_shortens_no_deny_list() {
+    let (key, nothing) = (json!({ "content": format!("{ALICE}\n") }), json!({ "content": "" }));
+    let settings =
+        "TrustedUserCAKeys /etc/ssh/ca.pub\nrevokedkeys = \"/etc/ssh/keys/gone\"\nAuthorizedKeysFile /srv/%u/in";
+    let data = |allowed: &Value, own_keys: Value| {
+        json!({
+            "common::system::files": {
+                "/etc/ssh/sshd_config.d/10.conf": { "content": settings },
+                "/etc/ssh/keys/gone": key, "/etc/ssh/revoked_keys": key, "/etc/ssh/named-elsewhere": key,
+                "/etc/ssh/authorized_keys.deny": key, "by title": { "path": "/etc/ssh/lost", "content": ALICE },
+                "/etc/ssh/ca.pub": allowed, "/srv/bob/in": allowed, "/etc/ssh/keys/bob": allowed,
+                "/home/blocked/.ssh/authorized_keys": allowed,
+            },
+            "common::system::users": { "blocked": { "ssh_authorized_keys": own_keys } },
+            "ssh::revoked_keys": [ALICE], "ssh::server": { "DenyList": { "a": { "key": ALICE } } },
+            "known_hosts": format!("@revoked * {ALICE}"), "command": format!("echo {ALICE} >>/etc/ssh/keys/gone"),
+        })
+    };
+    let mut cleaned = from_value(data(&key, json!([format!("{ALICE} revoked /etc/ssh/keys/gone")]))).unwrap();
+    remove_keys(&mut cleaned, &BTreeSet::from([ALICE_FINGERPRINT.parse().unwrap()]));
+    assert_eq!(json!(cleaned), data(&nothing, json!([])));
+}
+
+#[test]
 fn the_file_keeps_strings_and_whole_numbers() {
     let data = json!({"a": ["no", "0644", "🎉\u{85}\u{7f}\u{2028}\n"], "b": [1000000, 1e21, 1.5e-7], "c": {}});
     let expected = r#"{"a":["no","0644","🎉\u0085\u007f\u2028\n"],"b":[1000000,1.0e+21,1.5e-7],"c":{}}"#;

@@ -16,6 +16,8 @@ use crate::model::names::Fingerprint;
 pub struct KeyLine<'a> {
     /// What stands before the key, such as `from="10.0.0.0/8",no-pty`; often empty.
     pub options: &'a str,
+    /// The key's type, such as `ssh-ed25519`.
+    pub kind: &'a str,
     /// The key's fingerprint.
     pub fingerprint: Fingerprint,
     /// What stands after the key; may be empty.
@@ -75,12 +77,22 @@ pub fn find_all(text: &str) -> impl Iterator<Item = Fingerprint> {
 
 /// Every key starts with the length of its type's name, whose first three bytes are zero.
 const KEY_START: &str = "AAAA";
+/// Before 9.9, OpenSSH takes these for a type's name inside a key, in any case.
+const SHORT_NAMES: [(&str, &str); 5] = [
+    ("RSA", "ssh-rsa"),
+    ("DSA", "ssh-dss"),
+    ("ED25519", "ssh-ed25519"),
+    ("ED25519-SK", "sk-ssh-ed25519@openssh.com"),
+    ("ECDSA-SK", "sk-ecdsa-sha2-nistp256@openssh.com"),
+];
 
 fn parse_key<'a>(options: &'a str, text: &'a str) -> Result<KeyLine<'a>, InvalidKey> {
     let (kind, rest) = split_word(text);
     let (encoded, comment) = split_word(rest);
     match decode(encoded) {
-        Some((inner, fingerprint)) if inner == key_type(kind) => Ok(KeyLine { options, fingerprint, comment }),
+        Some((inner, fingerprint)) if inner == key_type(kind) => {
+            Ok(KeyLine { options, kind: key_type(kind), fingerprint, comment })
+        }
         _ if encoded.starts_with(KEY_START) => Err(InvalidKey::Damaged),
         _ => Err(InvalidKey::NotAKey),
     }
@@ -117,7 +129,7 @@ fn decode(encoded: &str) -> Option<(String, Fingerprint)> {
 }
 
 /// The type and the fingerprint of a key in SSH's wire format, which is a row of fields that each start with a length.
-fn identify(mut blob: &[u8]) -> Option<(String, Fingerprint)> {
+pub(crate) fn identify(mut blob: &[u8]) -> Option<(String, Fingerprint)> {
     let mut fields = Vec::new();
     while !blob.is_empty() && fields.len() < 8 {
         let (length, rest) = blob.split_first_chunk()?;
@@ -127,8 +139,7 @@ fn identify(mut blob: &[u8]) -> Option<(String, Fingerprint)> {
     }
     let (name, fields) = fields.split_first().filter(|_| blob.is_empty())?;
     let kind = key_type(str::from_utf8(name).ok()?.trim_end_matches('\0'));
-    let kind = if kind.eq_ignore_ascii_case("rsa") { "ssh-rsa" } else { kind };
-    let kind = if kind.eq_ignore_ascii_case("ed25519") { "ssh-ed25519" } else { kind };
+    let kind = SHORT_NAMES.iter().find(|(short, _)| kind.eq_ignore_ascii_case(short)).map_or(kind, |(_, long)| long);
     let (is_whole, holds_numbers) = match kind {
         "ssh-ed25519" => (matches!(fields, [key] if key.len() == 32), false),
         "ssh-rsa" => (fields.len() == 2, true),
@@ -196,6 +207,27 @@ pub(crate) mod tests {
             (format!("ssh-rsa {padded}"), RSA_FINGERPRINT),
         ] {
             assert_eq!(fingerprint_of(&text).unwrap().as_str(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_short_name_inside_a_key_makes_no_other_key() {
+        let (point, number) = ([7; 32].as_slice(), [1, 2].as_slice());
+        for (long, short, fields) in [
+            ("ssh-rsa", "rsa", vec![number; 2]),
+            ("ssh-dss", "DSA", vec![number; 4]),
+            ("ssh-ed25519", "Ed25519", vec![point]),
+            ("sk-ssh-ed25519@openssh.com", "ED25519-SK", vec![point, b"ssh:"]),
+            ("sk-ecdsa-sha2-nistp256@openssh.com", "ecdsa-sk", vec![b"nistp256", point, b"ssh:"]),
+        ] {
+            let blob = |name: &str| -> Vec<u8> {
+                let fields = [name.as_bytes()].into_iter().chain(fields.iter().copied());
+                fields.flat_map(|field| [&(field.len() as u32).to_be_bytes(), field].concat()).collect()
+            };
+            let expected = format!("SHA256:{}", STANDARD_NO_PAD.encode(Sha256::digest(blob(long))));
+            let line = format!("{long} {}", STANDARD.encode(blob(short)));
+            assert_eq!(parse_line(&line).unwrap().fingerprint.as_str(), expected, "{short}");
+            assert_eq!(find_all(&line).next().unwrap().as_str(), expected, "{short}");
         }
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use linuxaid_core::assignment::{Briefing, Mode};
 use linuxaid_core::hash::ShortHash;
-use linuxaid_core::inventory::{Account, AuthorizedKey, Inventory, Management};
+use linuxaid_core::inventory::{Account, AuthorizedKey, Inventory, Management, Origin};
 use linuxaid_core::outcome::{AccessSummary, Change, Findings, Outcome, Summary};
 use serde_json::{Map, Value, json};
 
@@ -34,14 +34,16 @@ pub fn run(briefing: &Briefing) -> Run {
     };
     let account = |number: usize| Account {
         name: format!("admin{number}"),
-        password: false,
         sudo: true,
         management: Management::Managed,
         keys: vec![AuthorizedKey {
-            fingerprint: format!("SHA256:{number:043}").parse().expect("it has the form"),
-            comment: format!("admin{number}@example.org"),
-            revoked: false,
+            origin: Some(Origin::Values),
+            ..AuthorizedKey::new(
+                format!("SHA256:{number:043}").parse().expect("it has the form"),
+                format!("admin{number}@example.org"),
+            )
         }],
+        ..Account::default()
     };
     let changes: Vec<_> = (0..CHANGES).chain(own).map(change).collect();
     let access = Inventory { accounts: (0..ACCOUNTS).chain(own).map(account).collect(), ..Inventory::default() };

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use linuxaid_core::hash::{RevisionId, ShortHash};
-use linuxaid_core::inventory::{Account, AuthorizedKey, Inventory, Management};
+use linuxaid_core::inventory::{Account, AuthorizedKey, Inventory, Management, Origin};
 use linuxaid_core::outcome::{AccessSummary, Change, Findings, PuppetError, Summary};
 use linuxaid_core::reason::{Problem, Reason};
 use linuxaid_core::status::{HistoryEntry, NodeDetails, NodeStatus, PlanEntry, RunRecord, State};
@@ -140,13 +140,10 @@ impl Case {
     fn add_access(self, FullReport { status, details }: &mut FullReport, number: usize) {
         let account = |name: &str, management, sudo, keys: &[&str]| {
             let keys = keys.iter().flat_map(|line| ssh_key::parse_line(line));
-            let keys = keys.map(|key| AuthorizedKey {
-                fingerprint: key.fingerprint,
-                comment: key.comment.into(),
-                revoked: false,
-            });
+            let origin = Some(if management == Management::Unmanaged { Origin::Unmanaged } else { Origin::Values });
+            let keys = keys.map(|key| AuthorizedKey { origin, ..AuthorizedKey::new(key.fingerprint, key.comment) });
             let keys: Vec<_> = keys.collect();
-            Account { name: name.to_owned(), password: keys.is_empty(), sudo, management, keys }
+            Account { name: name.to_owned(), password: keys.is_empty(), sudo, management, keys, ..Account::default() }
         };
         let mut accounts = vec![account("alice", Management::Managed, true, &[ALICE_KEY])];
         let is_abandoned = self == Self::Failed;

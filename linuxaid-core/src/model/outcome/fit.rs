@@ -4,7 +4,7 @@ use std::mem;
 
 use serde::Serialize;
 
-use crate::model::inventory::{Account, Inventory, Management};
+use crate::model::inventory::{Account, Inventory, Management, Origin};
 use crate::model::{outcome::Findings, text::clip};
 
 const NAME_BYTES: usize = 300;
@@ -80,8 +80,10 @@ impl Inventory {
         });
         let mut unknowns_room = Room::new(max_bytes / 4);
         self.unknowns.retain(|unknown| unknowns_room.take(json_bytes(unknown)) && room.take(json_bytes(unknown)));
+        let mut purged_room = Room::new(max_bytes / 4);
+        self.purged.retain(|way| purged_room.take(json_bytes(way)) && room.take(json_bytes(way)));
         for mut account in accounts {
-            account.keys.sort_by_key(|key| !key.revoked);
+            account.keys.sort_by_key(|key| (!key.revoked, key.origin != Some(Origin::Unmanaged)));
             let keys = mem::take(&mut account.keys);
             if room.take(json_bytes(&Account { keys: keys.iter().take(1).cloned().collect(), ..account.clone() })) {
                 self.accounts.push(Account { keys, ..account });
@@ -98,7 +100,9 @@ impl Inventory {
     }
 
     fn entries(&self) -> usize {
-        self.unknowns.len() + self.accounts.iter().map(|account| 1 + account.keys.len()).sum::<usize>()
+        self.unknowns.len()
+            + self.purged.len()
+            + self.accounts.iter().map(|account| 1 + account.keys.len()).sum::<usize>()
     }
 }
 
@@ -160,13 +164,9 @@ mod tests {
     }
 
     fn account(name: &str, keys: usize) -> Account {
-        let key = |index| AuthorizedKey {
-            fingerprint: format!("SHA256:{index:043}").parse().unwrap(),
-            comment: "é".repeat(20),
-            revoked: false,
-        };
+        let key = |index| AuthorizedKey::new(format!("SHA256:{index:043}").parse().unwrap(), "é".repeat(20));
         let keys = (0..keys).map(key).collect();
-        Account { name: name.into(), password: false, sudo: false, management: Management::Unmanaged, keys }
+        Account { name: name.into(), keys, ..Account::default() }
     }
 
     #[test]

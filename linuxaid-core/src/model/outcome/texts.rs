@@ -36,8 +36,10 @@ impl Inventory {
     /// Every piece of free text.
     pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
         let accounts = self.accounts.iter_mut().flat_map(|account| {
-            [&mut account.name].into_iter().chain(account.keys.iter_mut().map(|key| &mut key.comment))
+            let keys = account.keys.iter_mut();
+            let keys = keys.flat_map(|key| [&mut key.comment, &mut key.limits].into_iter().chain(&mut key.barred));
+            [&mut account.name].into_iter().chain(&mut account.password_barred).chain(keys)
         });
-        accounts.chain(&mut self.unknowns)
+        accounts.chain(&mut self.unknowns).chain(&mut self.purged)
     }
 }

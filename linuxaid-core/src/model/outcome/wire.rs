@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use crate::model::hash::{RunId, ShortHash};
 use crate::model::outcome::{Findings, Outcome, Summary, texts::MAX_PROBLEM_BYTES};
 use crate::model::reason::{Class, Problem, Reason};
-use crate::model::{assignment::Mode, inventory::Inventory, job_output::JobOutput, state::State, text::make_printable};
+use crate::model::text::{clip, make_printable};
+use crate::model::{assignment::Mode, inventory::Inventory, job_output::JobOutput, state::State};
 
 /// The longest line of other output in a log: a hundred of them and the lists stay within what the operator reads.
 pub const MAX_LOG_LINE_BYTES: usize = 2_000;
@@ -19,6 +20,7 @@ pub const MAX_LOG_LINE_BYTES: usize = 2_000;
 pub const LISTS_PREFIX: &str = "linuxaid-result ";
 
 const MAX_MESSAGE_BYTES: usize = 4_096;
+const MAX_OTHER_WAY_BYTES: usize = 300;
 /// For the findings, and again for the inventory.
 const MAX_LIST_BYTES: usize = 14_000;
 /// How many entries of each list the summary for people shows.
@@ -39,6 +41,10 @@ pub struct Encoded {
 pub fn encode(run: RunId, mode: Mode, outcome: &Outcome) -> Encoded {
     let Outcome { mut summary, findings, access } = outcome.clone();
     summary.problem = summary.problem.map(Problem::bounded);
+    summary.other_way.iter_mut().for_each(|way| {
+        make_printable(way);
+        clip(way, MAX_OTHER_WAY_BYTES);
+    });
     let lists = Lists { findings, access }.bounded();
     let line = serde_json::to_string(&lists).expect("results have string keys");
     let log = format!("{LISTS_PREFIX}{line}\n\n{}", describe(mode, &summary, &lists.findings));
@@ -111,6 +117,12 @@ fn read(run: RunId, mode: Mode, output: &JobOutput) -> Result<Outcome, &'static 
         }
         make_printable(&mut problem.message);
     }
+    if let Some(way) = &mut summary.other_way {
+        if way.len() > MAX_OTHER_WAY_BYTES {
+            return Err(OVERSIZED);
+        }
+        make_printable(way);
+    }
     let lines = output.log.iter().flat_map(|log| log.lines().rev());
     let mut candidates = lines.filter_map(|line| line.strip_prefix(LISTS_PREFIX));
     let lists = match candidates.find(|line| ShortHash::of_bytes(line) == message.lists) {
@@ -152,7 +164,7 @@ fn is_consistent(mode: Mode, summary: &Summary, lists: &Lists, exit_code: i32) -
         && lists.findings.changes.len() <= summary.changes as usize
         && (state == State::Failed || lists.findings.errors.is_empty())
         && (state != State::Skipped || (summary.changes == 0 && !summary.touched))
-        && (summary.access.is_some() || lists.access.is_none())
+        && (summary.access.is_some() || (lists.access.is_none() && summary.other_way.is_none()))
         && match mode {
             Mode::Report => !summary.touched,
             Mode::Enforce => summary.touched || summary.changes == 0,

@@ -83,7 +83,8 @@ pub async fn inventory(
                     reader.unknowns.insert(format!("{name} accepts certificates from an authority in {path}."));
                 }
                 if revoked || keys.len() < MAX_KEYS {
-                    keys.entry(fingerprint.clone()).or_insert(AuthorizedKey { fingerprint, comment, revoked });
+                    keys.entry(fingerprint.clone())
+                        .or_insert(AuthorizedKey { revoked, ..AuthorizedKey::new(fingerprint, comment) });
                 } else if !keys.contains_key(&fingerprint) {
                     inventory.omitted = inventory.omitted.saturating_add(1);
                 }
@@ -97,6 +98,7 @@ pub async fn inventory(
                 sudo: account.uid == ROOT || sudoers.names(account),
                 management: management(&account.name),
                 keys: keys.into_values().collect(),
+                ..Account::default()
             });
         }
     }

@@ -102,8 +102,8 @@ fn lists_accounts_with_keys_and_changes_nothing() {
     let host = host();
     let outcome = Run { users: json!({ "alice": {} }), ..Run::report() }.on(&host);
     let account = |name: &str, management, number, comment: &str| {
-        let keys = vec![AuthorizedKey { fingerprint: fingerprint(number), comment: comment.into(), revoked: false }];
-        Account { name: name.into(), password: false, sudo: false, management, keys }
+        let keys = vec![AuthorizedKey::new(fingerprint(number), comment)];
+        Account { name: name.into(), management, keys, ..Account::default() }
     };
     let accounts =
         vec![account("alice", Management::Managed, 1, "laptop"), account("bob", Management::Unmanaged, 2, "desk")];

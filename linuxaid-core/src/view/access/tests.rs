@@ -9,8 +9,8 @@ const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIJN6NJ9kL1Sw5NNavkM6wqqXW
 const FINGERPRINT: &str = "SHA256:fFkM4CmQBQOHHMaevpoq0RnCCCfIDiPJGmfjJjlegOg";
 
 fn account(name: &str, management: Management, password: bool) -> Account {
-    let key = AuthorizedKey { fingerprint: FINGERPRINT.parse().unwrap(), comment: "Alice@work".into(), revoked: false };
-    Account { name: name.into(), password, sudo: false, management, keys: vec![key] }
+    let key = AuthorizedKey::new(FINGERPRINT.parse().unwrap(), "Alice@work");
+    Account { name: name.into(), password, management, keys: vec![key], ..Account::default() }
 }
 
 /// Asks nodes that hold these inventories, reading only the reports that are needed.

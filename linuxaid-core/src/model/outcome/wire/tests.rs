@@ -54,6 +54,7 @@ fn a_huge_outcome_stays_within_both_channels() {
     let mut outcome = drifted(20_000);
     outcome.summary.problem = Some(Problem::new(Reason::ResourceFailed, "\"\n\u{1b}".repeat(9_000)));
     outcome.findings.errors = vec![PuppetError { message: "a\n".repeat(900), ..PuppetError::default() }; 200];
+    (outcome.summary.access, outcome.summary.other_way) = (Some(Default::default()), Some("\"\u{1b}".repeat(9_000)));
     let output = sent(Mode::Report, &outcome);
     let log = output.log.as_ref().unwrap();
     assert!(output.message.len() <= MAX_MESSAGE_BYTES && log.len() < 50_000 && log.lines().count() < 40);
@@ -81,6 +82,8 @@ fn a_doubtful_result_is_invalid() {
         ("/summary/changes", json!(u32::MAX)),
         ("/summary/changeSet", Value::Null),
         ("/summary/durationMs", json!(u64::MAX)),
+        ("/summary/otherWay", json!("but it took no inventory")),
+        ("/summary/otherWay", json!("x".repeat(301))),
         ("/summary/touched", json!(true)),
         ("/summary/certificateExpiresAt", json!("-009000-01-01T00:00:00Z")),
         ("/summary/problem", json!({"reason": "CompileError", "message": "but the exit code is 0"})),
