@@ -81,18 +81,27 @@ versions:
                 accounts:
                   description: The accounts, by name.
                   items:
-                    description: A local account that someone can log in to.
+                    description: A local account with a key, a password or sudo.
                     properties:
                       keys:
-                        description: The keys that it accepts.
+                        description: The keys in its key files.
                         items:
-                          description: An SSH key that an account accepts.
+                          description: An SSH key in an account's key files.
                           properties:
+                            barred:
+                              description: Why sshd refuses it on every connection, such as `AllowUsers`.
+                              type: string
                             comment:
                               description: The key's comment.
                               type: string
                             fingerprint:
                               description: The key's fingerprint.
+                              type: string
+                            limits:
+                              description: What narrows a login with it, such as `from, command`.
+                              type: string
+                            origin:
+                              description: Who put it there. Absent from inventories of 0.1.0, which knew that only of accounts.
                               type: string
                             revoked:
                               description: Whether it is in `revokedKeys`.
@@ -110,8 +119,14 @@ versions:
                       password:
                         description: Whether it has a usable password.
                         type: boolean
+                      passwordBarred:
+                        description: Why sshd refuses that password, which then works only on the console and with `su`.
+                        type: string
                       sudo:
-                        description: Whether it is root or a sudo rule names it.
+                        description: Whether it is root or sudo lets it run something.
+                        type: boolean
+                      unmanagedSudo:
+                        description: The account is managed, but has sudo through a rule or a group that is not.
                         type: boolean
                     required:
                     - name
@@ -122,6 +137,11 @@ versions:
                   description: How many accounts and keys were left out for lack of room.
                   minimum: 0
                   type: integer
+                purged:
+                  description: Unmanaged ways in that were there before this run and are gone after it, each as `account:fingerprint`, `account:password` or `account:sudo`. No part of the inventory's hash.
+                  items:
+                    type: string
+                  type: array
                 unknowns:
                   description: Ways in that cannot be listed, such as a certificate authority, each as a sentence.
                   items:
@@ -176,6 +196,22 @@ versions:
             lastRun:
               description: What `status.lastRun` found.
               properties:
+                accessChanges:
+                  description: What pending changes mean for who can log in and use sudo.
+                  items:
+                    description: One thing that an account would gain or lose.
+                    properties:
+                      account:
+                        description: The account's name.
+                        type: string
+                      effect:
+                        description: What happens.
+                        type: string
+                    required:
+                    - effect
+                    - account
+                    type: object
+                  type: array
                 changes:
                   description: What was changed or, in report-only, would be.
                   items:
@@ -241,6 +277,22 @@ versions:
             preview:
               description: What `status.preview` found.
               properties:
+                accessChanges:
+                  description: What pending changes mean for who can log in and use sudo.
+                  items:
+                    description: One thing that an account would gain or lose.
+                    properties:
+                      account:
+                        description: The account's name.
+                        type: string
+                      effect:
+                        description: What happens.
+                        type: string
+                    required:
+                    - effect
+                    - account
+                    type: object
+                  type: array
                 changes:
                   description: What was changed or, in report-only, would be.
                   items:

@@ -135,9 +135,9 @@ impl Files {
     /// Puts a link in the place of anything but a directory, in one step.
     pub fn write_link(&self, path: &str, target: &str) -> Result<(), FileError> {
         self.at(path, Walk { create: true, follow: false, ..FOLLOW }, |place| {
-            unlinkat(&place.directory, TEMPORARY, AtFlags::empty()).unwrap_or_default();
-            symlinkat(target, &place.directory, TEMPORARY)?;
-            Ok(renameat(&place.directory, TEMPORARY, &place.directory, &place.name)?)
+            unlinkat(&place.directory, self.lane.temporary_name(), AtFlags::empty()).unwrap_or_default();
+            symlinkat(target, &place.directory, self.lane.temporary_name())?;
+            Ok(renameat(&place.directory, self.lane.temporary_name(), &place.directory, &place.name)?)
         })
     }
 

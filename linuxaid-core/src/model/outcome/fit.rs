@@ -174,13 +174,13 @@ mod tests {
         let errors = vec![PuppetError { message: "ü".repeat(5_000), ..PuppetError::default() }; 30];
         let all =
             Findings { changes: changes(500, None), errors, warnings: vec!["soon".into()], ..Findings::default() };
-        for max_bytes in [100, 1_500, 4_000, 16_000, 1_000_000] {
+        for max_bytes in [FRAME_BYTES + 20, 1_500, 4_000, 16_000, 1_000_000] {
             let mut findings = all.clone();
             findings.fit(max_bytes);
             assert!(json_bytes(&findings) <= max_bytes);
             assert_eq!(findings.changes.len() + findings.errors.len() + findings.omitted as usize, 530);
             assert_eq!(findings.warnings, ["soon"]);
-            assert_eq!(findings.errors.is_empty() || findings.changes.is_empty(), max_bytes == 100);
+            assert_eq!(findings.errors.is_empty() || findings.changes.is_empty(), max_bytes < 1_500);
             let once = findings.clone();
             findings.fit(max_bytes);
             assert_eq!(findings, once);
