@@ -60,7 +60,7 @@ impl Git2 {
         let waiting = Arc::new(());
         let caller = Caller(Arc::downgrade(&waiting));
         let run = move || {
-            let library = Library::acquire(&this.cache_dir, &this.limits)?;
+            let library = Library::acquire(&this.cache_dir, &this.limits, access.network.ca_bundle.as_deref())?;
             let servers = Servers { library: &library, control, access, limits: this.limits, caller };
             let mut cache = Cache::new(&this.cache_dir, &servers);
             let mut result = work(&mut cache);

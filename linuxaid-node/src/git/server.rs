@@ -60,10 +60,9 @@ impl Servers<'_> {
     ) -> Result<T, Problem> {
         self.caller.check()?;
         let host_keys = HostKeys::of(remote, &self.access.known_hosts);
-        match (remote.scheme(), &self.access.network.ca_bundle) {
-            (Scheme::Ssh, _) => self.library.prefer_host_keys(&host_keys.lines())?,
-            (_, Some(bundle)) => self.library.trust(bundle)?,
-            (_, None) => {}
+        match remote.scheme() {
+            Scheme::Ssh => self.library.prefer_host_keys(&host_keys.lines())?,
+            _ => self.library.trust_ca_bundle()?,
         }
         let relay = self.relay(remote).map_err(|detail| Failure::Broken(detail).problem(remote))?;
         let stand_in = relay.as_ref().filter(|_| remote.scheme() == Scheme::Http).map(|relay| remote.at(relay.address));

@@ -75,6 +75,26 @@ fn a_private_ca_must_be_given_and_the_name_must_fit() {
 }
 
 #[test]
+fn a_ca_is_trusted_only_while_it_is_in_the_bundle() {
+    let ((old, old_ca), (new, new_ca)) = (HttpServer::with_tls(), HttpServer::with_tls());
+    let ((_old_origin, old_url), (_new_origin, new_url)) = (old.add("control"), new.add("control"));
+    let (ssh, mut client) = (SshServer::start("ed25519"), Client::new());
+    for (bundle, trusted) in [
+        (Some(format!("{old_ca}{new_ca}")), [true, true]),
+        (Some(new_ca), [false, true]),
+        (None, [false, false]),
+        (Some(old_ca), [true, false]),
+    ] {
+        client.access.network.ca_bundle = bundle;
+        for (url, is_trusted) in [&old_url, &new_url].into_iter().zip(trusted) {
+            let refusal = client.resolve(url, "").err().map(|problem| problem.reason);
+            assert_eq!(refusal, (!is_trusted).then_some(Reason::GitHostUntrusted), "{url} of {trusted:?}");
+        }
+    }
+    assert_eq!(ssh.client().deploy(&ssh.url, "").unwrap(), "one");
+}
+
+#[test]
 fn https_and_http_go_through_a_proxy() {
     let (server, ca) = HttpServer::with_tls();
     let (_origin, url) = server.add("control");
