@@ -23,10 +23,23 @@ pub fn clipped(text: &str, max_bytes: usize) -> String {
 
 /// Replaces the characters that a terminal would act on, other than line feeds and tabs. Never makes `text` longer.
 pub fn make_printable(text: &mut String) {
-    let acts = |c: char| {
-        (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
+    let acts = |c: char| acts_on_terminal(c) && !matches!(c, '\n' | '\t');
     if text.contains(acts) {
         *text = text.replace(acts, "?");
     }
+}
+
+/// Writes `text` with an escape, such as `\n`, for each character that could end its line or act on a terminal.
+pub fn write_on_one_line(out: &mut impl std::fmt::Write, text: &str) -> std::fmt::Result {
+    text.chars().try_for_each(|c| {
+        if acts_on_terminal(c) || matches!(c, '\u{2028}' | '\u{2029}') {
+            write!(out, "{}", c.escape_default())
+        } else {
+            out.write_char(c)
+        }
+    })
+}
+
+fn acts_on_terminal(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
