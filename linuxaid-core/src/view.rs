@@ -3,4 +3,5 @@
 pub mod access;
 pub mod change_plan;
 pub mod overview;
+pub mod revocation;
 pub mod steering;

@@ -9,6 +9,7 @@ mod node;
 mod plan;
 mod progress;
 pub(crate) mod release;
+mod revoke;
 mod run;
 pub(crate) mod screen;
 mod status;
@@ -20,6 +21,7 @@ use std::{io::ErrorKind, process::ExitCode};
 
 use clap::Parser;
 use linuxaid_core::view::change_plan::Verdict;
+use linuxaid_core::view::revocation::{InvalidKeys, is_private_key};
 
 use self::arguments::{Arguments, ClusterCommand, Command};
 use self::screen::{BAD, Screen, styled};
@@ -30,6 +32,10 @@ use crate::dashboard;
 pub async fn main() -> ExitCode {
     let result = match completion::words_from_kubectl() {
         Some(words) => completion::candidates(&words).print().map(|()| ExitCode::SUCCESS),
+        // clap would quote it.
+        None if std::env::args_os().any(|word| is_private_key(&word.to_string_lossy())) => {
+            Err(Error::InvalidKeys("the command line".to_owned(), InvalidKeys::Private))
+        }
         None => match Arguments::try_parse() {
             Ok(arguments) => execute(arguments).await,
             // clap would exit with 2, which means pending changes here.
@@ -55,6 +61,8 @@ async fn execute(Arguments { connection, command }: Arguments) -> Result<ExitCod
     match command {
         ClusterCommand::Plan(arguments) => return plan::show(&release, &arguments).await.map(exit_code),
         ClusterCommand::Run(arguments) => return run::request(&release, &arguments).await.map(exit_code),
+        ClusterCommand::Revoke(arguments) => return revoke::revoke(&release, &arguments).await,
+        ClusterCommand::Unrevoke { keys } => revoke::unrevoke(&release, &keys).await,
         ClusterCommand::Status(arguments) => status::show(&release, &arguments).await,
         ClusterCommand::Approve { revision, pool } => steer::approve(&release, revision, pool.as_deref()).await,
         ClusterCommand::Pause(target) => steer::pause(&release, &target).await,

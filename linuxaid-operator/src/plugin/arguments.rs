@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum, ValueHint};
 
 use linuxaid_core::{hash::RevisionId, labels, status::State, view::access::KeyQuery};
 
@@ -85,6 +85,14 @@ pub enum ClusterCommand {
     },
     /// Show who can log in where
     Access(Access),
+    /// Take SSH keys off every node until `unrevoke`; exits 0 once all nodes confirm, 2 if one does not, 1 for errors
+    Revoke(Revoke),
+    /// Let revoked SSH keys in again
+    Unrevoke {
+        /// A public key, a fingerprint, or a file of those; - is standard input
+        #[arg(value_name = "KEY", value_hint = ValueHint::FilePath, required = true)]
+        keys: Vec<String>,
+    },
     /// Serve a read-only web page of the fleet on this machine
     Dashboard {
         /// The port on 127.0.0.1; 0 picks a free one
@@ -165,6 +173,26 @@ pub struct Access {
     pub nodes: Nodes,
     #[command(flatten)]
     pub output: Output,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("which").required(true).args(["keys", "user"]))]
+pub struct Revoke {
+    /// A public key, a fingerprint, or a file of those; - is standard input
+    #[arg(value_name = "KEY", value_hint = ValueHint::FilePath)]
+    pub keys: Vec<String>,
+    /// Every key that this account has on any node
+    #[arg(long)]
+    pub user: Option<String>,
+    /// With --user, go ahead although the account's keys may be other people's
+    #[arg(long)]
+    pub yes: bool,
+    /// Exit once the keys are stored, without the nodes' answers
+    #[arg(long)]
+    pub no_wait: bool,
+    /// How long to wait for the nodes
+    #[arg(long, default_value = "10m", value_parser = parse_timeout, conflicts_with = "no_wait")]
+    pub timeout: Duration,
 }
 
 #[derive(Args)]

@@ -3,7 +3,8 @@
 use std::io;
 
 use kube::config::KubeconfigError;
-use linuxaid_core::view::{overview::UnknownPool, steering::Refusal};
+use linuxaid_core::names::Fingerprint;
+use linuxaid_core::view::{overview::UnknownPool, revocation, steering::Refusal};
 
 use crate::cluster::api::root_cause;
 
@@ -21,12 +22,14 @@ pub enum Error {
     Unreachable { server: String, cause: String },
     #[error("the cluster did not accept your credentials ({0}); log in again")]
     Unauthorized(String),
-    #[error("{0}; ask for the chart's viewer role, or its approver role to steer")]
+    #[error("{0}; ask for the chart's viewer role to look, approver to steer, or revoker or unrevoker for keys")]
     Forbidden(String),
     #[error("{0}; -l and --node need that right, which the chart's roles do not give")]
     NodesForbidden(String),
     #[error("the cluster refused the request: {0}")]
     Refused(String),
+    #[error("the cluster refused the request: {0}")]
+    Conflict(String),
     #[error(
         "linuxaid-agents is not installed in this cluster (its CRDs are missing); install the chart, or check --context"
     )]
@@ -41,6 +44,14 @@ pub enum Error {
     Unreadable(String),
     #[error(transparent)]
     Refusal(#[from] Refusal),
+    #[error("{0}: {1}")]
+    InvalidKeys(String, revocation::InvalidKeys),
+    #[error("argument {0} is no file, public key or fingerprint; put a key's whole line in quotes")]
+    NeitherKeyNorFile(usize),
+    #[error(transparent)]
+    Revocation(#[from] revocation::Refusal),
+    #[error("{0} is no longer revoked: someone has just deleted its RevokedKey")]
+    Unrevoked(Fingerprint),
     #[error("cannot serve on 127.0.0.1:{port} ({cause}); choose another port with --port")]
     Serve { port: u16, cause: io::Error },
     #[error("cannot write the output: {0}")]
@@ -53,6 +64,7 @@ impl Error {
         match error {
             kube::Error::Api(status) if status.code == 401 => Self::Unauthorized(status.message),
             kube::Error::Api(status) if status.code == 403 => Self::Forbidden(status.message),
+            kube::Error::Api(status) if status.code == 409 => Self::Conflict(status.message),
             // A missing object has a status of its own; a missing resource type has only a plain page.
             kube::Error::Api(status)
                 if status.code == 404 && status.details.as_ref().is_none_or(|details| details.name.is_empty()) =>

@@ -46,6 +46,13 @@ pub struct Release {
     pub namespace: String,
 }
 
+/// The ConfigMap with the values.
+pub struct Settings {
+    name: String,
+    /// The values, as JSON.
+    pub text: String,
+}
+
 impl Release {
     /// Connects as kubectl would, and looks in the given namespace, the context's, or the only one with a release.
     pub async fn find(connection: &Connection) -> Result<Self, Error> {
@@ -69,19 +76,20 @@ impl Release {
     pub async fn state(&self) -> Result<ReleaseState, Error> {
         let pools = self.call(self.api::<PoolRollout>().list(&ListParams::default())).await?.into_iter();
         let pools = pools.map(|pool| (pool.name_any(), Pool { spec: pool.spec, status: pool.status })).collect();
-        let selector = ListParams::default().labels(metadata::SETTINGS_SELECTOR);
-        let settings = self.call(self.api::<ConfigMap>().list(&selector)).await?.into_iter().next();
-        let settings = settings.ok_or_else(|| Error::NoRelease(self.namespace.clone()))?;
-        let text = settings.data.as_ref().and_then(|data| data.get(metadata::SETTINGS_KEY));
-        let name = settings.name_any();
+        let Settings { name, text } = self.settings().await?;
         let lease_name =
             name.strip_suffix(metadata::SETTINGS_SUFFIX).unwrap_or(&name).to_owned() + metadata::LEASE_SUFFIX;
         let lease = self.call(self.api::<Lease>().get_opt(&lease_name)).await?;
-        Ok(ReleaseState {
-            settings_hash: ShortHash::of_bytes(text.map_or("", String::as_str)),
-            lease_ends_at: lease.and_then(lease_end),
-            pools,
-        })
+        Ok(ReleaseState { settings_hash: ShortHash::of_bytes(text), lease_ends_at: lease.and_then(lease_end), pools })
+    }
+
+    /// The newest settings.
+    pub async fn settings(&self) -> Result<Settings, Error> {
+        let selector = ListParams::default().labels(metadata::SETTINGS_SELECTOR);
+        let found = self.call(self.api::<ConfigMap>().list(&selector)).await?.into_iter().next();
+        let found = found.ok_or_else(|| Error::NoRelease(self.namespace.clone()))?;
+        let name = found.name_any();
+        Ok(Settings { name, text: found.data.unwrap_or_default().remove(metadata::SETTINGS_KEY).unwrap_or_default() })
     }
 
     /// The filter that `--pool` and `-l` ask for.
@@ -199,7 +207,8 @@ impl Release {
         Ok(report.map(|report| named_report(report).1))
     }
 
-    async fn rows(&self) -> Result<Vec<NodeRow>, Error> {
+    /// One row for each node.
+    pub async fn rows(&self) -> Result<Vec<NodeRow>, Error> {
         let url = format!("{}?includeObject=None", NodeReport::url_path(&(), Some(&self.namespace)));
         let request =
             http::Request::get(url).header(http::header::ACCEPT, "application/json;as=Table;v=v1;g=meta.k8s.io");

@@ -82,7 +82,7 @@ fn read(ValuesFiles { paths }: &ValuesFiles) -> Result<Settings, Error> {
 }
 
 /// A file's bytes, up to one more than the limit. `-` is standard input, as for Helm.
-fn content(path: &Path) -> io::Result<Vec<u8>> {
+pub fn content(path: &Path) -> io::Result<Vec<u8>> {
     let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let mut content = Vec::new();
     source.take(limits::VALUES_BYTES as u64 + 1).read_to_end(&mut content)?;
