@@ -36,7 +36,7 @@ fn draw(screen: &mut Screen, access: &FleetAccess, wide: bool) {
     if !access.abandoned().is_empty() {
         screen.item(
             styled(BAD, "! "),
-            format!("An account left the data but can still log in.\n{}", wording::OFFBOARDING),
+            format!("An account left the data but can still log in.\n{}", wording::LOCKED_BY_ROLLOUT),
         );
     }
     for (gap, nodes) in &access.gaps {
