@@ -108,7 +108,7 @@ fn draw_ending(screen: &mut Screen, data: &Data, overview: &Overview, names: usi
         screen.item(styled(WARNING, "! "), wording::abandoned(account, nodes, names));
     }
     if !data.abandoned_accounts.is_empty() {
-        screen.line([styled(DIM, format!("  {}", wording::OFFBOARDING))]);
+        screen.line([styled(DIM, format!("  {}", wording::LOCKED_BY_ROLLOUT))]);
     }
     let others = overview.pools.iter().filter(|(name, pool)| wording::approval(name, pool).is_none());
     screen.alarms(others.filter_map(|(name, pool)| Alarm::hold(name, pool)));
