@@ -2,6 +2,7 @@
 
 mod access;
 pub mod certificate;
+mod checks;
 mod claims;
 mod configuration;
 mod confirmation;
@@ -26,12 +27,15 @@ use std::{pin::pin, time::Duration};
 use futures::future::{Either, select};
 use jiff::Timestamp;
 
+use crate::model::assignment::{Briefing, Mode};
+use crate::model::outcome::{Outcome, Summary};
 use crate::model::reason::{Problem, Reason};
-use crate::model::{assignment::Briefing, inputs::RunInputs, inventory::Inventory, mask::Mask, outcome::Outcome};
+use crate::model::{inputs::RunInputs, mask::Mask};
 use crate::ports::git::{Git, secret_text};
 use crate::ports::puppet::{Apply, Puppet};
 use crate::ports::{cluster::SecretData, host::NodeHost};
-use crate::run::access::Logins;
+pub use crate::run::access::access_only;
+use crate::run::{access::Logins, checks::Checks};
 
 /// Everything that one run is given. Holds secrets, so it has no `Debug`.
 pub struct Task {
@@ -85,15 +89,10 @@ pub async fn on_node(node: NodePorts<'_>, task: &Task) -> Outcome {
     if let Err(problem) = run.steps(&mut outcome).await {
         outcome.summary.problem = Some(problem);
     }
-    let names = |outcome: &Outcome| Vec::from_iter(outcome.access.iter().flat_map(Inventory::names).map(str::to_owned));
-    let unmasked = names(&outcome);
-    let message = outcome.summary.problem.iter_mut().map(|problem| &mut problem.message);
+    let Summary { problem, other_way, .. } = &mut outcome.summary;
+    let sentences = problem.iter_mut().map(|problem| &mut problem.message).chain(other_way);
     let access = outcome.access.iter_mut().flat_map(|inventory| inventory.texts_mut());
-    message.chain(outcome.findings.texts_mut()).chain(access).for_each(|text| run.mask.apply(text));
-    if names(&outcome) != unmasked {
-        let note = "An account's name is in hieraSecrets, so it shows as [secret] and no search for it finds it.";
-        outcome.access.iter_mut().for_each(|inventory| inventory.unknowns.push(note.to_owned()));
-    }
+    sentences.chain(outcome.findings.texts_mut()).chain(access).for_each(|text| run.mask.apply(text));
     outcome.summary.duration_ms = run.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
     outcome
 }
@@ -108,20 +107,40 @@ struct Run<'a> {
 
 impl Run<'_> {
     async fn steps(&self, outcome: &mut Outcome) -> Result<(), Problem> {
-        let host = self.node.host;
-        let system = prepare::claim(self).await?;
-        let logins = Logins::before_puppet(host, &self.task.briefing, &self.task.inputs).await;
-        // The inventory must know how Puppet fared.
-        if let Err(problem) = self.converge(&system, outcome).await {
+        let (host, Task { briefing, inputs, .. }) = (self.node.host, self.task);
+        let system = os::System::detect(host).await;
+        prepare::lock(self).await.map_err(|problem| system.as_ref().err().cloned().unwrap_or(problem))?;
+        // Keys are revoked and logins listed even on a host that turns Puppet away.
+        let mut logins = Logins::before_puppet(host, briefing, inputs, self.started_at).await;
+        let mut checks = None;
+        let converge = async {
+            let request = self.make_ready(&system?, &mut logins, outcome).await?;
+            if let Some(before) = logins.before.as_ref().filter(|_| request.mode == Mode::Enforce) {
+                checks = Some(Checks::begin(host, before).await?);
+            }
+            confirmation::confirm_or_apply(self, request, outcome).await
+        };
+        if let Err(problem) = converge.await {
             outcome.summary.problem = Some(problem);
         }
-        logins.after_puppet(outcome).await;
+        let aftermath = logins.after_puppet(outcome).await;
+        if let Some(checks) = checks {
+            checks.finish(host, &aftermath, &briefing.checks, &self.mask, outcome).await;
+        }
+        aftermath.report(outcome);
         Ok(())
     }
 
-    /// The three stages: prepare the host, stage code and data, and apply them.
-    async fn converge(&self, system: &os::System, outcome: &mut Outcome) -> Result<(), Problem> {
+    /// The two stages before Puppet: prepare the host, and stage code and data.
+    async fn make_ready(
+        &self,
+        system: &os::System,
+        logins: &mut Logins<'_>,
+        outcome: &mut Outcome,
+    ) -> Result<Apply, Problem> {
+        claims::check(self.node.host).await?;
         let prepare::Prepared { agent, variables, git_access } = prepare::host(self, system, outcome).await?;
+        logins.declare(&self.task.inputs).await?;
         let staging = stage::into(paths::Layout::ON_NODE, self.node, self.task, agent, &git_access);
         let time_left = self.time_left()?;
         let staged = match select(pin!(staging), pin!(async { self.node.host.wait(time_left).await })).await {
@@ -131,7 +150,7 @@ impl Run<'_> {
                 return Err(Problem::new(Reason::GitError, message));
             }
         };
-        let request = Apply {
+        Ok(Apply {
             agent,
             mode: self.task.briefing.mode,
             configuration: staged.configuration,
@@ -141,8 +160,7 @@ impl Run<'_> {
             time_limit: self.time_left()?,
             reduction: None,
             public_ip_fact: self.task.inputs.overlay.public_ip_fact,
-        };
-        confirmation::confirm_or_apply(self, request, outcome).await
+        })
     }
 
     fn elapsed(&self) -> Duration {

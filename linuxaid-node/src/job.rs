@@ -8,10 +8,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use linuxaid_core::assignment::{Briefing, Mode};
+use linuxaid_core::inputs::{AccessInputs, pod};
 use linuxaid_core::outcome::{Outcome, wire};
 use linuxaid_core::reason::{Problem, Reason};
 use linuxaid_core::run::{self, NodePorts, Secrets, Task, paths};
-use linuxaid_core::{assignment::Briefing, inputs::pod, ports::cluster::SecretData};
+use linuxaid_core::{mask::Mask, ports::cluster::SecretData};
 
 use crate::host::{Lane, NsenterHost};
 use crate::{certificate, git::Git2, log, puppet::HostPuppet};
@@ -20,15 +22,20 @@ const NOT_A_JOB: &str = "this program only runs in a Job that the linuxaid-agent
 const MISMATCH: &str = "check that the agent's image matches the chart";
 const UNPRIVILEGED: &str = "the pod must be privileged and have hostPID";
 
-/// Does the run that this pod was started for. Anywhere else it fails before it touches anything.
+/// Does the work that this pod was started for. Anywhere else it fails before it touches anything.
 pub async fn run() -> Result<ExitCode> {
-    let briefing = std::env::var(pod::BRIEFING_VARIABLE).ok().context(NOT_A_JOB)?;
     let inputs = fs::read(Path::new(pod::INPUTS_DIRECTORY).join(pod::INPUTS_KEY)).context(NOT_A_JOB)?;
-    let briefing: Briefing =
-        serde_json::from_str(&briefing).with_context(|| format!("the briefing is unreadable; {MISMATCH}"))?;
-    let (run, mode) = (briefing.run, briefing.mode);
-    let outcome = start(briefing, &inputs)
-        .await
+    let (run, mode, outcome) = if let Ok(run) = std::env::var(pod::ACCESS_VARIABLE) {
+        let run =
+            serde_json::from_value(run.into()).with_context(|| format!("the run's id is unreadable; {MISMATCH}"))?;
+        (run, Mode::Report, start_access_only(&inputs).await)
+    } else {
+        let briefing = std::env::var(pod::BRIEFING_VARIABLE).ok().context(NOT_A_JOB)?;
+        let briefing: Briefing =
+            serde_json::from_str(&briefing).with_context(|| format!("the briefing is unreadable; {MISMATCH}"))?;
+        (briefing.run, briefing.mode, start(briefing, &inputs).await)
+    };
+    let outcome = outcome
         .unwrap_or_else(|error| Problem::new(Reason::HostError, format!("The agent cannot start: {error:#}.")).into());
     let result = wire::encode(run, mode, &outcome);
     writeln!(io::stdout(), "{}", result.log.trim_end()).unwrap_or_default();
@@ -36,11 +43,26 @@ pub async fn run() -> Result<ExitCode> {
     Ok(result.exit_code.into())
 }
 
-async fn start(briefing: Briefing, inputs: &[u8]) -> Result<Outcome> {
-    let task = read_task(briefing, inputs)?;
+fn enter(lane: Lane) -> Result<NsenterHost> {
     let namespace = |process| fs::read_link(format!("/proc/{process}/ns/mnt")).context(UNPRIVILEGED);
     ensure!(namespace("1")? != namespace("self")?, "{UNPRIVILEGED}");
-    let host = NsenterHost::enter(Lane::Run).context(UNPRIVILEGED)?;
+    NsenterHost::enter(lane).context(UNPRIVILEGED)
+}
+
+async fn start_access_only(inputs: &[u8]) -> Result<Outcome> {
+    let inputs: AccessInputs =
+        serde_json::from_slice(inputs).with_context(|| format!("the inputs are unreadable; {MISMATCH}"))?;
+    let host = enter(Lane::Access)?;
+    // What it has to say of the host is in its outcome, which is masked.
+    log::start(Mask::new([]));
+    let verb = if inputs.removes { "remove" } else { "look for" };
+    tracing::info!("Access-only work, without Puppet. Revoked keys to {verb}: {}", inputs.revoked_keys.len());
+    Ok(run::access_only(&host, &inputs).await)
+}
+
+async fn start(briefing: Briefing, inputs: &[u8]) -> Result<Outcome> {
+    let task = read_task(briefing, inputs)?;
+    let host = enter(Lane::Run)?;
     log::start(task.mask());
     let Briefing { node, pool, mode, revision, .. } = &task.briefing;
     tracing::info!(

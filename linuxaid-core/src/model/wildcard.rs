@@ -5,6 +5,36 @@ pub fn matches(pattern: &str, text: &str) -> bool {
     wildmatch::WildMatch::new(pattern).matches(text)
 }
 
+/// Whether a file's name fits a pattern that may also have classes, such as `[0-9]` and `[!a]`.
+pub(crate) fn glob_matches(mut pattern: &str, name: &str) -> bool {
+    let name: Vec<char> = name.chars().collect();
+    // How many characters of the name the pattern so far can stand for.
+    let mut lengths = vec![0];
+    while let Some(first) = pattern.chars().next() {
+        pattern = &pattern[first.len_utf8()..];
+        let class = if first == '[' { take_class(&mut pattern) } else { None };
+        let fits = |next: &char| class.as_ref().map_or(first == '?' || first == *next, |holds| holds(*next));
+        lengths = match lengths.first() {
+            Some(&shortest) if first == '*' => (shortest..=name.len()).collect(),
+            _ => lengths.into_iter().filter(|&at| name.get(at).is_some_and(fits)).map(|at| at + 1).collect(),
+        };
+    }
+    lengths.contains(&name.len())
+}
+
+/// Takes a class, up to its `]`, off the start of `pattern`.
+fn take_class(pattern: &mut &str) -> Option<impl Fn(char) -> bool + use<>> {
+    let (is_negated, rest) = pattern.strip_prefix(['!', '^']).map_or((false, *pattern), |rest| (true, rest));
+    let (end, _) = rest.char_indices().skip(1).find(|(_, character)| *character == ']')?;
+    let (mut members, mut ranges) = (&Vec::from_iter(rest[..end].chars())[..], Vec::new());
+    while let [low, '-', high, more @ ..] | [low @ high, more @ ..] = members {
+        ranges.push(*low..=*high);
+        members = more;
+    }
+    *pattern = &rest[end + 1..];
+    Some(move |character| ranges.iter().any(|range| range.contains(&character)) != is_negated)
+}
+
 /// Whether one of `texts` fits one of `patterns`, and none fits a pattern that starts with `!`.
 pub(crate) fn list_matches<'a>(patterns: impl IntoIterator<Item = &'a str>, texts: &[&str]) -> bool {
     let fits = |pattern: &str| texts.iter().any(|text| matches(pattern, text));
@@ -40,6 +70,14 @@ mod tests {
     }
 
     #[test]
+    fn classes_in_the_names_of_files() {
+        for (pattern, expected) in [("[0-9][0-9]-*", true), ("[!1]*", false), ("[]1]0[a-]é", true), ("[10-é", false)]
+        {
+            assert_eq!(glob_matches(pattern, "10-é"), expected, "{pattern}");
+        }
+    }
+
+    #[test]
     fn a_negation_wins_and_never_matches_alone() {
         assert!(list_matches(["*", "!bob"], &["alice"]));
         assert!(!list_matches(["*", "!bob"], &["alice", "bob"]));
@@ -59,6 +97,7 @@ mod tests {
                 }
             }
             assert_eq!(matches(&pattern, &text), fits(pattern.as_bytes(), text.as_bytes()));
+            assert_eq!(glob_matches(&pattern, &text), matches(&pattern, &text));
         }
     }
 }

@@ -205,10 +205,13 @@ pub enum Exit {
 }
 
 impl Command {
-    /// A command for [`NodeHost::probe`], with ten seconds to answer.
+    /// How long a probe has to answer.
+    pub const QUICK: Duration = Duration::from_secs(10);
+
+    /// A command for [`NodeHost::probe`].
     pub fn quick(words: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let words = words.into_iter().map(Into::into).collect();
-        Self { words, environment: BTreeMap::new(), time_limit: Duration::from_secs(10) }
+        Self { words, environment: BTreeMap::new(), time_limit: Self::QUICK }
     }
 }
 

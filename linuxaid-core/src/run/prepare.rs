@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Run, Task, certificate, claims, data, install, missing, network, os::System, paths};
+use super::{Run, Task, certificate, data, install, missing, network, os::System, paths};
 use crate::model::outcome::Outcome;
 use crate::model::reason::{Problem, Reason};
 use crate::ports::host::{HostFile, Lock};
@@ -16,10 +16,9 @@ pub(super) struct Prepared {
     pub git_access: GitAccess,
 }
 
-/// Takes the host's lock, unless its system is unsupported or someone else manages it.
-pub(super) async fn claim(run: &Run<'_>) -> Result<System, Problem> {
+/// Takes the host's lock.
+pub(super) async fn lock(run: &Run<'_>) -> Result<(), Problem> {
     let host = run.node.host;
-    let system = System::detect(host).await?;
     // Half of the time at most, so that the run itself is not cut short.
     let wait = run.time_left()? / 2;
     if host.lock(wait).await? == Lock::Busy {
@@ -28,8 +27,7 @@ pub(super) async fn claim(run: &Run<'_>) -> Result<System, Problem> {
             format!("Another run still held the host after {} s.", wait.as_secs()),
         ));
     }
-    claims::check(host).await?;
-    Ok(system)
+    Ok(())
 }
 
 pub(super) async fn host(run: &Run<'_>, system: &System, outcome: &mut Outcome) -> Result<Prepared, Problem> {

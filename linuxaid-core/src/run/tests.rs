@@ -1,19 +1,24 @@
 //! Whole runs against a fake host and a fake Puppet.
 
+mod checks;
 mod confirmation;
 mod install;
 mod repo;
+
+use std::collections::BTreeSet;
 
 use futures::executor::block_on;
 use serde_json::{Value, json};
 
 use super::{certificate::Details, *};
+use crate::model::ssh_key::tests::{ALICE, ALICE_FINGERPRINT};
 use crate::model::{assignment::Mode, outcome::Change};
 use crate::ports::{git::MockGit, host::FileFault};
 use crate::testing::{host::FakeHost, puppet::FakePuppet};
 
 const DEBIAN: &str = "ID=debian\nVERSION_ID=\"13\"\n";
 const AGENT: [&str; 2] = ["/opt/puppetlabs/puppet/bin/ruby", "/opt/puppetlabs/puppet/bin/puppet"];
+const ROOTS_KEYS: &str = "/root/.ssh/authorized_keys";
 const DAY: Duration = Duration::from_secs(86_400);
 
 struct Bench {
@@ -106,7 +111,8 @@ fn reports_drift_then_corrects_it_then_writes_nothing() {
         assert_eq!((summary.problem, summary.changes, summary.touched), (None, changes, touched));
     }
     let host = bench.host.state();
-    assert_eq!((&host.changed, &host.commands), (&Vec::new(), &Vec::new()));
+    assert_eq!(host.commands, []);
+    assert!(host.changed.iter().all(|path| path.ends_with("/before-checks.json")), "{:?}", host.changed);
 }
 
 #[test]
@@ -146,6 +152,13 @@ fn leaves_a_host_alone_that_is_not_ours() {
     ] {
         bench.stops(reason, words);
         assert_eq!(bench.host.state().changed, [""; 0]);
+
+        let mut bench = bench.with_file(ROOTS_KEYS, ALICE);
+        bench.task.briefing.remove_revoked_keys = true;
+        bench.task.inputs.overlay.revoked_keys.insert(ALICE_FINGERPRINT.parse().unwrap());
+        let summary = bench.run().summary;
+        assert_eq!((summary.problem.unwrap().reason, summary.access.unwrap().revoked_keys), (reason, 0));
+        assert_eq!(bench.host.text(ROOTS_KEYS).unwrap(), "");
     }
 }
 
@@ -225,7 +238,7 @@ fn no_secret_reaches_a_result_or_a_public_file() {
     }
     let host = bench.host.state();
     let holders: Vec<_> = host.files.values().filter(|file| file.text().contains("SECRET")).collect();
-    assert_eq!(Vec::from_iter(holders.iter().map(|file| file.mode)), [0o600]);
+    assert_eq!(BTreeSet::from_iter(holders.iter().map(|file| file.mode)), [0o600].into());
 }
 
 #[test]

@@ -12,13 +12,15 @@ pub struct Reader<'a> {
     pub host: &'a dyn NodeHost,
     /// Ways in that cannot be listed, each as a sentence.
     pub unknowns: BTreeSet<String>,
+    /// Those of them that may admit a revoked key.
+    pub other_ways: BTreeSet<String>,
     /// A file that may hold keys, or may say where they are, was not read.
     pub incomplete: bool,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(host: &'a dyn NodeHost) -> Self {
-        Self { host, unknowns: BTreeSet::new(), incomplete: false }
+        Self { host, unknowns: BTreeSet::new(), other_ways: BTreeSet::new(), incomplete: false }
     }
 
     /// A regular file. sshd and sudo take nothing from any other kind, so that hides nothing.
@@ -42,18 +44,17 @@ impl<'a> Reader<'a> {
         String::new()
     }
 
-    /// The paths that an absolute pattern with `*` and `?` stands for, sorted. One without them stands for itself.
+    /// The paths that an absolute pattern with `*`, `?` and `[]` stands for, sorted. One without them stands for itself.
     pub async fn expand(&mut self, pattern: &str) -> Vec<String> {
         let mut paths = vec![String::new()];
         for part in pattern.split('/').filter(|part| !matches!(*part, "" | ".")) {
-            if part.contains('[') {
-                self.missed(format_args!("{pattern} has a character class, which is not understood"));
-            }
-            if !part.contains(['*', '?']) {
+            if !part.contains(['*', '?', '[']) {
                 paths.iter_mut().for_each(|path| path.extend(["/", part]));
                 continue;
             }
-            let fits = |name: &String| wildcard::matches(part, name) && name.starts_with('.') == part.starts_with('.');
+            let fits = |name: &String| {
+                name == part || (wildcard::glob_matches(part, name) && name.starts_with('.') == part.starts_with('.'))
+            };
             for directory in std::mem::take(&mut paths) {
                 match self.host.list(if directory.is_empty() { "/" } else { &directory }).await {
                     Ok(names) => {
@@ -80,6 +81,12 @@ impl<'a> Reader<'a> {
         }
 
         paths
+    }
+
+    /// Notes a way in that removing keys from files does not close.
+    pub fn other_way(&mut self, sentence: String) {
+        self.unknowns.insert(sentence.clone());
+        self.other_ways.insert(sentence);
     }
 
     /// Notes that something was not read, and why.

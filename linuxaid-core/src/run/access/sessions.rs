@@ -38,8 +38,6 @@ pub struct Untold {
     pub account: String,
     /// Its oldest process.
     pub process: u32,
-    /// How long after the boot that started.
-    pub started: Duration,
 }
 
 /// Ends every session of an account. The account must still exist.
@@ -80,8 +78,8 @@ pub(super) async fn end_of_keys(
             let what = format!("a session of {} that the revoked key {} opened", logins[0].account, keys[0]);
             chosen.push((session.clone(), what));
         } else if !keys.is_empty() || logins.is_empty() || logins.iter().any(|login| login.keys.is_none()) {
-            let (process, started) = (session.oldest().id, session.oldest().started);
-            untold.extend(owners.iter().map(|&account| Untold { account: account.to_owned(), process, started }));
+            let process = session.oldest().id;
+            untold.extend(owners.iter().map(|&account| Untold { account: account.to_owned(), process }));
         }
     }
     Ending { untold, ..end(host, chosen).await }

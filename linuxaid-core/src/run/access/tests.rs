@@ -1,15 +1,19 @@
+mod agreement;
+mod only;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::executor::block_on;
 use serde_json::{Value, json};
 
 use super::*;
 use crate::model::assignment::{Briefing, Mode};
-use crate::model::inventory::{Account, AuthorizedKey, Inventory, Management};
+use crate::model::inventory::{Account, AuthorizedKey, Inventory, Management, Origin};
 use crate::model::outcome::{Findings, Outcome, Summary};
 use crate::model::reason::{Problem, Reason};
 use crate::model::{inputs::RunInputs, names::Fingerprint, ssh_key};
 use crate::ports::host::{FileError, FileFault, HostFile, MAX_FILE_BYTES, MockNodeHost, NodeHost};
-use crate::{run::paths::MANAGED_ACCOUNTS, testing::host::FakeHost};
+use crate::run::paths::{RUNTIME, STATE};
+use crate::testing::host::FakeHost;
 
 const ALICE: &str = "/home/alice/.ssh/authorized_keys";
 const BOB: &str = "/home/bob/.ssh/authorized_keys";
@@ -31,6 +35,7 @@ fn host() -> FakeHost {
     let host = FakeHost::default()
         .with_file("/etc/passwd", passwd)
         .with_file("/etc/shadow", "root:*:1::::::\nalice:!:1::::::\nbob:!:1::::::\n")
+        .with_file("/bin/bash", "")
         .with_file("/etc/group", "root:x:0:\nadmins:x:27:carol,alice\nalice:x:1000:\nbob:x:1001:\n")
         .with_file(ALICE, &format!("{} laptop\n", key(1)))
         .with_file(BOB, &format!("{} desk\n", key(2)));
@@ -68,21 +73,27 @@ impl Run {
         let code = json!({ "repo": { "url": "https://git.example/r", "commit": "a".repeat(40) } });
         let inputs: RunInputs = serde_json::from_value(json!({
             "program": { "code": code, "certname": "node.example", "environment": "main", "settings": {} },
-            "data": { "common::system::users": self.users }, "secretStrings": [],
+            "data": { "common::system::users": self.users }, "secretStrings": ["top-secret"],
             "overlay": { "revokedKeys": [fingerprint(REVOKED)] },
         }))
         .unwrap();
         let summary = Summary { problem: self.problem.map(|reason| Problem::new(reason, "")), ..Summary::default() };
         let mut outcome = Outcome { summary, findings: Findings::default(), access: None };
-        let logins = block_on(Logins::before_puppet(host, &briefing, &inputs));
+        let mut logins = block_on(Logins::before_puppet(host, &briefing, &inputs, host.now()));
+        block_on(logins.declare(&inputs)).unwrap();
         puppet();
-        block_on(logins.after_puppet(&mut outcome));
+        block_on(logins.after_puppet(&mut outcome)).report(&mut outcome);
         outcome
     }
 }
 
 fn inventory(host: &FakeHost) -> Inventory {
     Run::report().on(host).access.unwrap()
+}
+
+/// What was changed, beside our own files.
+fn changed(host: &FakeHost) -> Vec<String> {
+    host.state().changed.iter().filter(|path| !path.starts_with(STATE) && !path.starts_with(RUNTIME)).cloned().collect()
 }
 
 fn names(inventory: &Inventory, wanted: impl Fn(&Account) -> bool) -> String {
@@ -102,19 +113,20 @@ fn lists_accounts_with_keys_and_changes_nothing() {
     let host = host();
     let outcome = Run { users: json!({ "alice": {} }), ..Run::report() }.on(&host);
     let account = |name: &str, management, number, comment: &str| {
-        let keys = vec![AuthorizedKey::new(fingerprint(number), comment)];
+        let keys =
+            vec![AuthorizedKey { origin: Some(Origin::Unmanaged), ..AuthorizedKey::new(fingerprint(number), comment) }];
         Account { name: name.into(), management, keys, ..Account::default() }
     };
     let accounts =
         vec![account("alice", Management::Managed, 1, "laptop"), account("bob", Management::Unmanaged, 2, "desk")];
     assert_eq!(outcome.access, Some(Inventory { accounts, ..Inventory::default() }));
     assert!(!outcome.summary.access.unwrap().incomplete);
-    assert_eq!(host.state().changed, [""; 0]);
+    assert_eq!(changed(&host), [""; 0]);
 }
 
 #[test]
 fn passwords_and_expiry() {
-    for (shadow, password, listed) in [
+    for (shadow, password, can_log_in) in [
         ("bob:$y$j9T$salt$hash:1::::::", true, true),
         ("bob::1::::::", true, true),
         ("bob:abJnggxhB/yWI:1::::::", true, true),
@@ -123,10 +135,12 @@ fn passwords_and_expiry() {
         ("", false, true),
         ("bob:$6$salt$hash:1:::::30000:", true, true),
         ("bob:$6$salt$hash:1:::::1:", false, false),
+        ("bob:!:1:0:90:7:30::", false, false),
     ] {
-        let inventory = inventory(&host().with_file("/etc/shadow", shadow));
+        let host = host().with_file("/etc/ssh/sshd_config", "UsePAM yes");
+        let inventory = inventory(&host.with_file("/etc/shadow", shadow));
         assert_eq!(names(&inventory, |account| account.password) == "bob", password, "{shadow}");
-        assert_eq!(names(&inventory, |_| true) == "alice bob", listed, "{shadow}");
+        assert_eq!(names(&inventory, Account::can_log_in) == "alice bob", can_log_in, "{shadow}");
     }
 }
 
@@ -139,11 +153,12 @@ fn sudo_rules() {
         ("#1001 ALL=ALL\n%#27 ALL=ALL", "alice bob"),
         ("# alice ALL=ALL \\\nbob ALL=ALL", "bob"),
         ("carol , \\\n  \"bob\" alice,alice=ALL", "bob"),
-        ("ALL, ! bob ALL=ALL", "alice"),
+        ("ALL, ! bob ALL=ALL", "alice daemon"),
         ("User_Alias A = carol, B : B = bob\nA ALL=ALL", "bob"),
         ("User_Alias A = A\nA ALL=ALL", ""),
         ("User_Alias A = bob\nDefaults:carol,alice env_keep=X\nCmnd_Alias C = /bin/ls", ""),
         ("root ALL=(alice,bob) ALL", ""),
+        ("@include /etc/sudoers.d/%h.off", "alice"),
         ("#includedir /etc/sudoers.d", "bob"),
         ("@include sudoers.d/a.off\n@include /etc/sudoers", "alice"),
     ] {
@@ -173,6 +188,7 @@ fn key_files_are_where_sshd_looks() {
         ("Match User bob\n X11Forwarding no\nMatch all\n AuthorizedKeysFile /keys/%u", "name"),
         ("Include sshd_config.d/*.conf\nAuthorizedKeysFile /keys/%U", "name"),
         ("Include /etc/ssh/sshd_config.d/10.conf\nAuthorizedKeysFile /keys/%U", "uid"),
+        ("Include sshd_config.d/[2-9]0.conf", "name"),
         ("Match User bob\nInclude sshd_config.d/20.conf", "laptop"),
     ] {
         let host = host()
@@ -192,16 +208,18 @@ fn says_what_cannot_be_known() {
     let sshd = "AuthorizedKeysCommand /bin/ask %u\nTrustedUserCAKeys /etc/ssh/ca\nTrustedUserCAKeys none";
     let host = host()
         .with_file("/etc/ssh/sshd_config", sshd)
-        .with_file("/etc/nsswitch.conf", "passwd: files [SUCCESS=merge] sss systemd # ldap\nhosts: dns")
+        .with_file("/etc/nsswitch.conf", "passwd: files [SUCCESS=merge] sss # ldap\nhosts: dns")
         .with_file(BOB, &format!("no-pty,cert-authority {}", key(2)));
     let outcome = Run::report().on(&host);
     let expected = [
         "The directory service sss may supply further accounts.",
         "bob accepts certificates from an authority in /home/bob/.ssh/authorized_keys.",
         "sshd accepts certificates from the authorities in /etc/ssh/ca.",
-        "sshd also asks /bin/ask for keys.",
+        "sshd also asks /bin/ask for keys (AuthorizedKeysCommand).",
     ];
     assert_eq!(outcome.access.unwrap().unknowns, expected);
+    let first = "The directory service sss may supply further accounts (and 3 more; see kubectl linuxaid access).";
+    assert_eq!(outcome.summary.other_way.unwrap(), first);
     assert!(!outcome.summary.access.unwrap().incomplete);
 }
 
@@ -249,7 +267,7 @@ fn removal_leaves_every_other_byte_the_owner_and_the_mode() {
     host.state().files.insert(BOB.into(), file(true));
     let outcome = Run { mode: Mode::Report, ..Run::enforce(json!({})) }
         .with_puppet(&host, || assert!(host.state().files[BOB] == file(false)));
-    assert_eq!(host.state().changed, [BOB]);
+    assert_eq!(changed(&host), [BOB]);
     assert_eq!(outcome.summary.access.unwrap().revoked_keys, 0);
     assert_eq!(outcome.findings.warnings, [format!("Removed the revoked key {} from {BOB}.", fingerprint(REVOKED))]);
 }
@@ -262,9 +280,9 @@ fn removal_reaches_expired_accounts_and_files_that_sshd_has_left() {
         .with_file("/keys/bob", &key(REVOKED))
         .with_file(ALICE, &key(REVOKED));
     assert_eq!(Run::report().on(&host).summary.access.unwrap().revoked_keys, 1);
-    assert_eq!(host.state().changed, [""; 0]);
+    assert_eq!(changed(&host), [""; 0]);
     Run::enforce(json!({})).on(&host);
-    assert_eq!(host.state().changed, [ALICE, "/keys/bob"]);
+    assert_eq!(changed(&host), [ALICE, "/keys/bob"]);
 }
 
 #[test]
@@ -283,9 +301,13 @@ fn a_key_that_cannot_be_removed_is_reported() {
     host.expect_now().return_const(files.now());
     host.expect_read().returning(move |path, _| Ok(files.state().files.get(path).cloned()));
     host.expect_processes().returning(|| Ok(Vec::new()));
-    host.expect_remove().returning(|_| Ok(()));
-    host.expect_write()
-        .returning(|path, _| Err(FileError { path: path.into(), fault: FileFault::System("full".into()) }));
+    host.expect_exists().returning(|_| Ok(false));
+    host.expect_list().returning(|_| Ok(Vec::new()));
+    host.expect_stat().returning(|_| Ok(None));
+    host.expect_write().returning(|path, _| match path {
+        BOB => Err(FileError { path: path.into(), fault: FileFault::System("full".into()) }),
+        _ => Ok(()),
+    });
     let outcome = Run::enforce(json!({})).on(&host);
     assert_eq!(outcome.summary.access.unwrap().revoked_keys, 1);
     assert!(matches!(&outcome.findings.warnings[..], [warning] if warning.contains("could not be removed")));
@@ -297,28 +319,6 @@ fn many_keys_do_not_hide_a_revoked_one() {
     let outcome = Run::report().on(&host().with_file(BOB, &keys));
     assert_eq!(outcome.summary.access.unwrap().revoked_keys, 1);
     assert_eq!(outcome.access.unwrap().omitted, 500);
-}
-
-#[test]
-fn an_account_that_leaves_enforced_data_is_abandoned_until_it_cannot_log_in() {
-    let host = host();
-    let abandoned = |run: Run| names(&run.on(&host).access.unwrap(), |it| it.management == Management::Abandoned);
-    let both = json!({ "alice": {}, "bob": {} });
-    assert_eq!(abandoned(Run { users: both.clone(), ..Run::report() }), "");
-    assert_eq!(abandoned(Run { problem: Some(Reason::CompileError), ..Run::enforce(both.clone()) }), "");
-    assert_eq!(abandoned(Run::report()), "");
-
-    Run::enforce(both).with_puppet(&host, || assert_eq!(host.text(MANAGED_ACCOUNTS).unwrap(), "alice\nbob\n"));
-    assert_eq!(abandoned(Run::report()), "alice bob");
-    assert_eq!(abandoned(Run::enforce(json!({ "alice": {} }))), "bob");
-    host.state().faults.insert(BOB.into(), FileFault::UntrustedLink);
-    assert_eq!(abandoned(Run::enforce(json!({ "alice": {} }))), "");
-    host.state().faults.clear();
-    assert_eq!(Run::enforce(json!({ "alice": {} })).on(&host).summary.access.unwrap().abandoned_accounts, 1);
-
-    host.state().files.remove(BOB);
-    assert_eq!(abandoned(Run::enforce(json!({ "alice": {} }))), "");
-    assert_eq!(host.text(MANAGED_ACCOUNTS).unwrap(), "alice\n");
 }
 
 proptest::proptest! {
