@@ -63,6 +63,10 @@ versions:
     name: Abandoned Accounts
     priority: 1
     type: integer
+  - jsonPath: .status.newAccess.count
+    name: New Access
+    priority: 1
+    type: integer
   - jsonPath: .status.message
     name: Message
     priority: 1
@@ -421,6 +425,12 @@ versions:
                       description: A hash of the part of the revision that this node gets.
                       pattern: ^[0-9a-f]{12}$
                       type: string
+                    knownFailures:
+                      description: The `failures` of that run.
+                      items:
+                        pattern: ^[0-9a-f]{12}$
+                        type: string
+                      type: array
                     mode:
                       description: Whether Puppet may change the node.
                       type: string
@@ -497,6 +507,12 @@ versions:
                   - overlay
                   - secret
                   type: object
+                failures:
+                  description: 'Hashes of what failed for good: the reason, and each resource or check.'
+                  items:
+                    pattern: ^[0-9a-f]{12}$
+                    type: string
+                  type: array
                 finishedAt:
                   description: When it ended.
                   format: date-time
@@ -600,6 +616,12 @@ versions:
                       description: A hash of the part of the revision that this node gets.
                       pattern: ^[0-9a-f]{12}$
                       type: string
+                    knownFailures:
+                      description: The `failures` of that run.
+                      items:
+                        pattern: ^[0-9a-f]{12}$
+                        type: string
+                      type: array
                     mode:
                       description: Whether Puppet may change the node.
                       type: string
@@ -676,6 +698,12 @@ versions:
                   - overlay
                   - secret
                   type: object
+                failures:
+                  description: 'Hashes of what failed for good: the reason, and each resource or check.'
+                  items:
+                    pattern: ^[0-9a-f]{12}$
+                    type: string
+                  type: array
                 finishedAt:
                   description: When it ended.
                   format: date-time
@@ -787,6 +815,12 @@ versions:
                       description: A hash of the part of the revision that this node gets.
                       pattern: ^[0-9a-f]{12}$
                       type: string
+                    knownFailures:
+                      description: The `failures` of that run.
+                      items:
+                        pattern: ^[0-9a-f]{12}$
+                        type: string
+                      type: array
                     mode:
                       description: Whether Puppet may change the node.
                       type: string
@@ -863,6 +897,12 @@ versions:
                   - overlay
                   - secret
                   type: object
+                failures:
+                  description: 'Hashes of what failed for good: the reason, and each resource or check.'
+                  items:
+                    pattern: ^[0-9a-f]{12}$
+                    type: string
+                  type: array
                 finishedAt:
                   description: When it ended.
                   format: date-time
@@ -1007,6 +1047,12 @@ versions:
                       description: A hash of the part of the revision that this node gets.
                       pattern: ^[0-9a-f]{12}$
                       type: string
+                    knownFailures:
+                      description: The `failures` of that run.
+                      items:
+                        pattern: ^[0-9a-f]{12}$
+                        type: string
+                      type: array
                     mode:
                       description: Whether Puppet may change the node.
                       type: string
@@ -1083,6 +1129,12 @@ versions:
                   - overlay
                   - secret
                   type: object
+                failures:
+                  description: 'Hashes of what failed for good: the reason, and each resource or check.'
+                  items:
+                    pattern: ^[0-9a-f]{12}$
+                    type: string
+                  type: array
                 finishedAt:
                   description: When it ended.
                   format: date-time
@@ -1161,6 +1213,70 @@ versions:
               - result
               - finishedAt
               type: object
+            progress:
+              description: How far it has come with its last trial in a rollout.
+              properties:
+                attempt:
+                  description: The rollout's attempt.
+                  pattern: ^[0-9a-f]{12}$
+                  type: string
+                badConditions:
+                  description: The conditions that were bad before the trial.
+                  items:
+                    type: string
+                  type: array
+                batch:
+                  description: The number of its batch; 0 if its Job was never made.
+                  minimum: 0
+                  type: integer
+                boot:
+                  description: A hash of the boot id that it must keep.
+                  pattern: ^[0-9a-f]{12}$
+                  type: string
+                downSince:
+                  description: Since when it is not Ready, on the operator's clock.
+                  format: date-time
+                  type: string
+                inputs:
+                  description: A hash of the part of the revision that it got.
+                  pattern: ^[0-9a-f]{12}$
+                  type: string
+                isRepeat:
+                  description: It may already have had the change, so the trial cannot show what getting it does to a node.
+                  type: boolean
+                node:
+                  description: A hash of the Node's UID.
+                  pattern: ^[0-9a-f]{12}$
+                  type: string
+                readySince:
+                  description: When its `Ready` condition last changed. Any other time means that it was not Ready in between.
+                  format: date-time
+                  type: string
+                run:
+                  description: The trial's run.
+                  pattern: ^[0-9a-f]{12}$
+                  type: string
+                since:
+                  description: When that stage began, on the operator's clock.
+                  format: date-time
+                  type: string
+                stage:
+                  description: '`Running`, `Soaking` and `Watched` are at risk; `Proven`, `Unproven` and `Untouched` are final.'
+                  type: string
+                wasDown:
+                  description: It has had the one short outage that is forgiven.
+                  type: boolean
+              required:
+              - stage
+              - since
+              - run
+              - node
+              - inputs
+              - attempt
+              - batch
+              - boot
+              - readySince
+              type: object
             reason:
               description: Why it is in that state. An `InSync` or `Drifted` node has none, unless it is not Ready.
               type: string
@@ -1174,6 +1290,10 @@ versions:
               type: string
             revocation:
               description: Whether the revoked keys are gone; none when no key is revoked.
+              type: string
+            revocationFor:
+              description: A hash of the keys that `revocation` is about, and of whether they were to be removed.
+              pattern: ^[0-9a-f]{12}$
               type: string
             running:
               description: Whether a run is under way.

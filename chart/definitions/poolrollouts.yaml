@@ -93,11 +93,78 @@ versions:
               description: The spec's `approvedRevision`, as last seen.
               pattern: ^[0-9a-f]{12}$
               type: string
+            atRisk:
+              additionalProperties:
+                description: How far a node has come with its last trial. It is stored before the trial's Job is made.
+                properties:
+                  attempt:
+                    description: The rollout's attempt.
+                    pattern: ^[0-9a-f]{12}$
+                    type: string
+                  badConditions:
+                    description: The conditions that were bad before the trial.
+                    items:
+                      type: string
+                    type: array
+                  batch:
+                    description: The number of its batch; 0 if its Job was never made.
+                    minimum: 0
+                    type: integer
+                  boot:
+                    description: A hash of the boot id that it must keep.
+                    pattern: ^[0-9a-f]{12}$
+                    type: string
+                  downSince:
+                    description: Since when it is not Ready, on the operator's clock.
+                    format: date-time
+                    type: string
+                  inputs:
+                    description: A hash of the part of the revision that it got.
+                    pattern: ^[0-9a-f]{12}$
+                    type: string
+                  isRepeat:
+                    description: It may already have had the change, so the trial cannot show what getting it does to a node.
+                    type: boolean
+                  node:
+                    description: A hash of the Node's UID.
+                    pattern: ^[0-9a-f]{12}$
+                    type: string
+                  readySince:
+                    description: When its `Ready` condition last changed. Any other time means that it was not Ready in between.
+                    format: date-time
+                    type: string
+                  run:
+                    description: The trial's run.
+                    pattern: ^[0-9a-f]{12}$
+                    type: string
+                  since:
+                    description: When that stage began, on the operator's clock.
+                    format: date-time
+                    type: string
+                  stage:
+                    description: '`Running`, `Soaking` and `Watched` are at risk; `Proven`, `Unproven` and `Untouched` are final.'
+                    type: string
+                  wasDown:
+                    description: It has had the one short outage that is forgiven.
+                    type: boolean
+                required:
+                - stage
+                - since
+                - run
+                - node
+                - inputs
+                - attempt
+                - batch
+                - boot
+                - readySince
+                type: object
+              description: The first nodes of the batch as they began, so that the rollout notices if one vanishes.
+              type: object
             batch:
               description: The rollout's current batch.
               properties:
                 attempt:
-                  description: Names the time since the last `resume` or finished rollout. Runs of another attempt are not judged.
+                  description: Names the time since the last `resume` or finished rollout.
                   pattern: ^[0-9a-f]{12}$
                   type: string
                 number:
@@ -114,6 +181,10 @@ versions:
                   type: string
                 size:
                   description: How many nodes the batch may take. A canary is 1.
+                  minimum: 0
+                  type: integer
+                taken:
+                  description: How many it has taken.
                   minimum: 0
                   type: integer
                 wave:
@@ -141,6 +212,10 @@ versions:
               - size
               - wave
               type: object
+            closedSince:
+              description: Since when all windows are closed. Only a node that joined later is enforced meanwhile.
+              format: date-time
+              type: string
             commit:
               description: The current revision's commit.
               type: string
@@ -237,10 +312,13 @@ versions:
               format: date-time
               type: string
             paused:
-              description: The spec's `paused`, as last seen.
+              description: Whether it is paused, by its spec as last seen or by `pausedAs`.
               type: boolean
+            pausedAs:
+              description: The paused pool that its nodes came from. The pause holds until `resume`.
+              type: string
             regressions:
-              description: Nodes that the current revision broke.
+              description: Nodes that were broken since the last revision was rolled out, and on which no fix is proven.
               items:
                 description: A node that a revision broke.
                 properties:
@@ -249,18 +327,25 @@ versions:
                     items:
                       type: string
                     type: array
+                  harm:
+                    description: 'What it suffered: `Failure`, `FailureBeforeChanges` or `Outage`.'
+                    type: string
                   inputs:
                     description: A hash of the part of the revision that it got.
                     pattern: ^[0-9a-f]{12}$
                     type: string
                   message:
-                    description: Puppet's error, or that the node went NotReady.
+                    description: Puppet's error, the failed check, or what befell the node.
                     type: string
                   node:
                     description: The node's name.
                     type: string
                   run:
                     description: The run that broke it.
+                    pattern: ^[0-9a-f]{12}$
+                    type: string
+                  uid:
+                    description: A hash of its Node's UID.
                     pattern: ^[0-9a-f]{12}$
                     type: string
                 required:
@@ -346,6 +431,52 @@ versions:
               description: A hash of the settings that the conditions refer to.
               pattern: ^[0-9a-f]{12}$
               type: string
+            stateLost:
+              description: An earlier `PoolRollout` of its nodes was deleted, with any halt or pause. It holds until `resume`.
+              type: boolean
+            tookOver:
+              description: The pools whose halts and pauses it has taken over, while reports still name them.
+              items:
+                type: string
+              type: array
+            withoutVerdict:
+              description: Nodes that vanished or gave no verdict since the last proof. Two of them count as regressions.
+              items:
+                description: A node that a revision broke.
+                properties:
+                  evidence:
+                    description: The start of what its run changed, and its errors, one line each.
+                    items:
+                      type: string
+                    type: array
+                  harm:
+                    description: 'What it suffered: `Failure`, `FailureBeforeChanges` or `Outage`.'
+                    type: string
+                  inputs:
+                    description: A hash of the part of the revision that it got.
+                    pattern: ^[0-9a-f]{12}$
+                    type: string
+                  message:
+                    description: Puppet's error, the failed check, or what befell the node.
+                    type: string
+                  node:
+                    description: The node's name.
+                    type: string
+                  run:
+                    description: The run that broke it.
+                    pattern: ^[0-9a-f]{12}$
+                    type: string
+                  uid:
+                    description: A hash of its Node's UID.
+                    pattern: ^[0-9a-f]{12}$
+                    type: string
+                required:
+                - node
+                - run
+                - inputs
+                - message
+                type: object
+              type: array
           type: object
       type: object
   served: true

@@ -19,7 +19,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -50,7 +50,7 @@ rules:
     verbs: [get, list, watch, create, delete]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch]
+    verbs: [get, list, watch, create, delete]
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
@@ -69,6 +69,9 @@ rules:
   - apiGroups: [linuxaid-agents.obmondo.com]
     resources: [poolrollouts/status]
     verbs: [patch]
+  - apiGroups: [linuxaid-agents.obmondo.com]
+    resources: [revokedkeys]
+    verbs: [get, list, watch, create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]

@@ -90,6 +90,9 @@ fn plan(size: usize, enforce: bool) -> Duration {
         ref_error: None,
         release: &ReleaseView::default(),
         restarted_at: None,
+        is_rehashed: false,
+        watching_since: Default::default(),
+        control_plane: &Default::default(),
         members: &members.collect::<Vec<_>>(),
     };
     time(|| assert!(!planner::plan(&view, Timestamp::UNIX_EPOCH).starts.is_empty()))
@@ -99,7 +102,14 @@ fn revision(settings: &Settings) -> Revision {
     let commit = "c".repeat(40).parse().expect("it has the form");
     let code = Code { repo: Pin { url: settings.repo_url.clone(), reference: None, commit }, modules: [].into() };
     let nodes: BTreeSet<_> = settings.nodes.keys().cloned().collect();
-    let ingredients = Ingredients { settings, pool: &settings.pools[0], secrets: &[], code: &code, nodes: &nodes };
+    let ingredients = Ingredients {
+        settings,
+        pool: &settings.pools[0],
+        secrets: &[],
+        code: &code,
+        nodes: &nodes,
+        locks_earlier_accounts: true,
+    };
     Revision::new(&Salt([0; 32]), &ingredients).expect("the data is valid")
 }
 

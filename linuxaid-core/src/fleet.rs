@@ -1,15 +1,18 @@
 //! The use case "reconcile the fleet": it watches the cluster, asks the [`crate::planner`], and carries the plan out.
 //!
-//! A pass stores results first, then each pool's status, and only then starts runs. The operator can therefore stop
+//! A pass stores results and the nodes that it puts at risk first, then each pool's status, and only then starts runs. The operator can therefore stop
 //! between any two calls: the next one finds everything that it needs in the cluster.
 
+mod access_work;
 mod audit;
 mod cache;
 mod cleanup;
 mod configuration;
 mod decide;
+mod evidence;
 mod job_index;
 mod jobs;
+mod logins;
 mod record;
 mod refs;
 mod results;
@@ -27,10 +30,10 @@ use self::{
     cache::Cache, configuration::Configuration, refs::RefLookups, results::Unsaved, secret_store::SecretStore,
     targets::Targets, writes::Pacing,
 };
-use crate::model::observed::Kind;
 use crate::model::status::{NodeStatus, PoolStatus, RunRecord};
 use crate::ports::cluster::{Cluster, ClusterError};
 use crate::ports::git::Git;
+use crate::{model::observed::Kind, ports::access::AccessCluster};
 
 /// How many calls to the cluster are under way at once.
 const CALLS_AT_ONCE: usize = 16;
@@ -57,6 +60,8 @@ const CALLS_AT_ONCE: usize = 16;
 /// ```
 pub struct Operator {
     cluster: Arc<dyn Cluster>,
+    access: Option<Arc<dyn AccessCluster>>,
+    retries: access_work::Retries,
     release: Release,
     store: SecretStore,
     cache: Cache,
@@ -122,6 +127,8 @@ impl Operator {
             store: SecretStore::new(Arc::clone(&cluster), &release),
             cache: Cache::new(&release.name),
             cluster,
+            access: None,
+            retries: Default::default(),
             release,
             configuration: None,
             refs: RefLookups::new(git),
@@ -131,14 +138,24 @@ impl Operator {
         }
     }
 
+    /// Lets it store revocations and start access-only work. Without this, only a node's runs remove revoked keys, and
+    /// only those that the settings list.
+    pub fn with_access(mut self, access: Arc<dyn AccessCluster>) -> Self {
+        self.access = Some(access);
+        self.cache.kinds = [&Kind::ALL[..], &Kind::OF_ACCESS].concat();
+        self
+    }
+
     /// Makes one pass, which takes a bounded share of the work that is due.
     ///
     /// A write that fails is logged and tried again in a later pass, so that one node holds up no other.
     pub async fn reconcile(&mut self, now: Timestamp) -> Result<Pass, ReconcileError> {
-        let listed = self.cache.refresh(&*self.cluster).await?;
+        let listed = self.cache.refresh(&*self.cluster, now).await?;
         job_index::narrow(&mut self.cache);
         let configuration = self.configuration.take();
-        let configuration = Configuration::read(configuration, &mut self.store, &mut self.cache).await?;
+        let mut configuration = Configuration::read(configuration, &mut self.store, &mut self.cache).await?;
+        self.store_revocations(&configuration, now).await;
+        configuration.note_revoked_keys(&self.cache);
         let result = self.pass(&configuration, listed.contains(&Kind::Pod), now).await;
         self.configuration = Some(configuration);
         Ok(result?)
@@ -175,14 +192,23 @@ impl Operator {
                 let created =
                     self.cluster.create_pool(&pool.name).await.inspect_err(|_| self.cache.lose(Kind::Pool))?;
                 self.cache.put(created);
+                // It may take over from another pool, whose newest pause must be known.
+                self.cache.lose(Kind::Pool);
             }
         }
+        if !self.cache.is_whole() {
+            self.cache.refresh(&*self.cluster, now).await?;
+        }
         self.targets.update(configuration, &self.refs, &self.store, &mut self.cache, now).await?;
+        self.confirm_soaks(configuration, now).await?;
+        let has_collected = self.collect_access_work(configuration, now).await;
         let results = self.collect_results(configuration, are_pods_fresh, now).await;
         let pending = self.decide(configuration, results, now);
         let mut pass = self.carry_out(configuration, pending, are_pods_fresh, now).await;
-        pass.wake_at =
-            [self.refs.wake_at(now), self.pacing.wake_at(now)].into_iter().flatten().fold(pass.wake_at, Ord::min);
+        pass.wake_at = [has_collected.then_some(now), self.refs.wake_at(now), self.pacing.wake_at(now)]
+            .into_iter()
+            .flatten()
+            .fold(pass.wake_at, Ord::min);
         pass.git_errors = self.refs.take_failures();
         pass.failed_calls = std::mem::take(&mut self.pacing.failed_calls);
         Ok(pass)

@@ -4,14 +4,20 @@
 
 mod admission;
 mod conditions;
+mod control_plane;
 mod due;
+pub(crate) mod handover;
 mod member;
 mod node_state;
+pub(crate) mod progress;
 mod requests;
 mod revocation;
 mod rollout;
 pub(crate) mod schedule;
 
+use std::collections::BTreeMap;
+
+pub use control_plane::ControlPlane;
 use jiff::Timestamp;
 pub use node_state::NodeState;
 pub use requests::PendingRequest;
@@ -19,7 +25,7 @@ pub use requests::PendingRequest;
 use self::{member::RolloutMember, requests::Requests, rollout::Rollout};
 use crate::model::assignment::{Assignment, Mode, Work};
 use crate::model::hash::{BootHash, NodeHash, OverlayHash, RevocationHash, ShortHash};
-use crate::model::status::{NodeStatus, PoolSpec, PoolStatus};
+use crate::model::status::{NodeProgress, NodeStatus, PoolSpec, PoolStatus};
 use crate::model::{observed::Node, reason::Problem};
 use crate::settings::{PoolSettings, revision::Revision};
 
@@ -35,6 +41,8 @@ pub struct PoolView<'a> {
     pub target: Option<&'a Revision>,
     /// The revision that the status names as rolled out.
     pub rolled_out: Option<&'a Revision>,
+    /// The hashes in the status are from another salt, or from a revision that is lost.
+    pub is_rehashed: bool,
     /// Why the settings give no revision.
     pub obstacle: Option<&'a Problem>,
     /// Why the last check of the ref failed.
@@ -43,6 +51,10 @@ pub struct PoolView<'a> {
     pub release: &'a ReleaseView,
     /// The time that the last `kubectl rollout restart` of the operator gave.
     pub restarted_at: Option<Timestamp>,
+    /// Since when the operator has seen every change of the Nodes.
+    pub watching_since: Timestamp,
+    /// What the control-plane nodes of all pools are busy with.
+    pub control_plane: &'a ControlPlane<'a>,
     /// Its nodes.
     pub members: &'a [Member<'a>],
 }
@@ -114,6 +126,10 @@ pub struct PoolPlan<'a> {
     pub withdrawals: Vec<usize>,
     /// What each node's report should say.
     pub states: Vec<NodeState<'a>>,
+    /// The nodes whose progress is further than in their reports.
+    pub progress: BTreeMap<usize, NodeProgress>,
+    /// The nodes that need access-only work, which waits for nothing.
+    pub access_work: Vec<usize>,
     /// When the plan changes by the clock alone.
     pub wake_at: Timestamp,
 }
@@ -131,16 +147,14 @@ pub struct Start<'a> {
     pub work: Work,
     /// The requests that it serves.
     pub request: Option<PendingRequest>,
-    /// The node already fails on the last revision that was rolled out.
-    pub was_failing: bool,
+    /// How the node already fails on the last revision that was rolled out, if it does.
+    pub known_failures: Option<&'a [ShortHash]>,
 }
 
 /// Why a node is due, most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Trigger {
-    /// A key was revoked.
-    Revocation,
     /// The rollout chose it.
     Trial,
     /// It holds a revision that was given up.
@@ -173,17 +187,25 @@ pub fn plan<'a>(view: &PoolView<'a>, now: Timestamp) -> PoolPlan<'a> {
     conditions::update(&pool, &members, &states, &mut status, now);
     let starts = admission::starts(&pool, &members, &next_runs);
     let withdrawals = admission::withdrawals(&pool, &members);
-    PoolPlan { status, starts, withdrawals, states, wake_at: clock.at }
+    let access_work = revocation::due(&pool, &members, &starts);
+    let progress = members.into_iter().filter_map(|member| Some((member.index, *member.new_progress?))).collect();
+    PoolPlan { status, starts, withdrawals, states, progress, access_work, wake_at: clock.at }
 }
 
 impl PoolView<'_> {
-    /// A hash of the revoked keys and of whether this pool removes them.
-    pub fn revocation(&self) -> Option<RevocationHash> {
-        self.release.revoked_keys.map(|keys| RevocationHash(ShortHash::of(&(keys, self.settings.enforce))))
+    pub(crate) fn revocation(&self) -> Option<RevocationHash> {
+        self.release.revocation(self.settings)
     }
 
     fn limit(&self, mode: Mode) -> usize {
         self.settings.rollout.max_concurrent.runs(mode, self.members.len())
+    }
+}
+
+impl ReleaseView {
+    /// A hash of the revoked keys and of whether a pool removes them.
+    pub(crate) fn revocation(&self, pool: &PoolSettings) -> Option<RevocationHash> {
+        self.revoked_keys.map(|keys| RevocationHash(ShortHash::of(&(keys, pool.enforce))))
     }
 }
 
@@ -196,6 +218,14 @@ impl Identity {
 }
 
 impl<'a> Activity<'a> {
+    /// Whether the node may be changed now. What is not ours counts as enforcing.
+    fn mode(self) -> Option<Mode> {
+        match self {
+            Self::Occupied => Some(Mode::Enforce),
+            other => other.assignment().map(|job| job.mode),
+        }
+    }
+
     /// What our Job on the node was asked to do.
     pub fn assignment(self) -> Option<&'a Assignment> {
         match self {

@@ -1,5 +1,6 @@
-//! The four traits through which the use cases reach the world.
+//! The traits through which the use cases reach the world.
 
+pub mod access;
 pub mod cluster;
 pub mod git;
 pub mod host;

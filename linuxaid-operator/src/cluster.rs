@@ -15,19 +15,20 @@ use kube::{
     Resource,
     api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions},
 };
-use linuxaid_core::metadata;
 use linuxaid_core::observed::{self, Body, Change, Kind, Object, Version};
+use linuxaid_core::ports::access::{AccessCluster, NewAccessPod};
 use linuxaid_core::ports::cluster::{
     Cluster, ClusterError, Creation, Event, JobOutput, NewJob, ReportWrite, SecretData,
 };
 use linuxaid_core::reason::{Problem, Reason};
 use linuxaid_core::status::{NodeDetails, PoolStatus};
+use linuxaid_core::{metadata, status::RevokedKeySpec};
 use serde_json::{Value, json};
 
 pub use self::api::Installation;
 use self::api::{Api, CallError};
 use self::{events::Publisher, watch::Watches};
-use crate::resources::{NodeReport, PoolRollout};
+use crate::resources::{NodeReport, PoolRollout, RevokedKey};
 
 /// Kubernetes, as one release's operator sees it. Dropping it ends its watches.
 pub struct KubeCluster {
@@ -63,6 +64,20 @@ impl KubeCluster {
     async fn create(&self, kind: Kind, object: &(impl serde::Serialize + Sync)) -> Result<Object, CallError> {
         let request = self.api.of(kind).create(&PostParams::default(), serde_json::to_vec(object)?)?;
         self.read(kind, request).await
+    }
+
+    async fn start(&self, kind: Kind, name: &str, manifest: &Value) -> Result<Creation, ClusterError> {
+        match self.create(kind, manifest).await {
+            Ok(object) => Ok(Creation::Created(object)),
+            Err(error) => match error.code() {
+                Some(409) => Ok(Creation::Exists),
+                Some(400 | 403 | 422) => {
+                    let message = format!("The cluster refused the {}: {error}", api::describe(kind, name));
+                    Ok(Creation::Rejected(Problem::new(Reason::PodRejected, message)))
+                }
+                _ => Err(error.during("create", kind, name)),
+            },
+        }
     }
 
     async fn read(&self, kind: Kind, request: api::Request) -> Result<Object, CallError> {
@@ -137,6 +152,14 @@ impl Cluster for KubeCluster {
         self.watches.changed().await;
     }
 
+    async fn node(&self, name: &str) -> Result<Option<Object>, ClusterError> {
+        let call = async { self.read(Kind::Node, self.api.of(Kind::Node).get(name, &GetParams::default())?).await };
+        match call.await {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            result => result.map(Some).map_err(|error| error.during("read", Kind::Node, name)),
+        }
+    }
+
     async fn secret(&self, name: &str) -> Result<Option<SecretData>, ClusterError> {
         let secret: Option<Secret> =
             self.get(Kind::Secret, name).await.map_err(|error| error.during("read", Kind::Secret, name))?;
@@ -170,17 +193,7 @@ impl Cluster for KubeCluster {
     }
 
     async fn create_job(&self, job: &NewJob) -> Result<Creation, ClusterError> {
-        match self.create(Kind::Job, &job::manifest(job, self.api.installation(), self.owner()?)).await {
-            Ok(object) => Ok(Creation::Created(object)),
-            Err(error) => match error.code() {
-                Some(409) => Ok(Creation::Exists),
-                Some(400 | 403 | 422) => {
-                    let message = format!("The cluster refused the Job {}: {error}", job.name);
-                    Ok(Creation::Rejected(Problem::new(Reason::PodRejected, message)))
-                }
-                _ => Err(error.during("create", Kind::Job, &job.name)),
-            },
-        }
+        self.start(Kind::Job, &job.name, &job::manifest(job, self.api.installation(), self.owner()?)).await
     }
 
     async fn delete_job(&self, name: &str, uid: &str) -> Result<(), ClusterError> {
@@ -245,6 +258,37 @@ impl Cluster for KubeCluster {
 
     fn publish(&self, event: Event) {
         self.events.publish(event);
+    }
+}
+
+#[async_trait]
+impl AccessCluster for KubeCluster {
+    async fn store_revoked_key(&self, key: &RevokedKeySpec) -> Result<Object, ClusterError> {
+        let (kind, name) = (Kind::RevokedKey, key.object_name());
+        let call = async {
+            match self.create(kind, &RevokedKey::manifest(key)).await {
+                Err(error) if error.code() == Some(409) => {
+                    self.read(kind, self.api.of(kind).get(&name, &GetParams::default())?).await
+                }
+                result => result,
+            }
+        };
+        call.await.map_err(|error| error.during("create", kind, &name))
+    }
+
+    async fn create_access_pod(&self, pod: &NewAccessPod) -> Result<Creation, ClusterError> {
+        self.start(Kind::AccessPod, &pod.name, &job::access_pod(pod, self.api.installation(), self.owner()?)).await
+    }
+
+    async fn access_pod_output(&self, name: &str) -> Result<Option<JobOutput>, ClusterError> {
+        match self.get(Kind::AccessPod, name).await.map_err(|error| error.during("read", Kind::AccessPod, name))? {
+            Some(pod) => Ok(output::of_pod(&self.api, &pod).await),
+            None => Ok(None),
+        }
+    }
+
+    async fn delete_access_pod(&self, name: &str) -> Result<(), ClusterError> {
+        self.delete(Kind::AccessPod, name, None).await
     }
 }
 

@@ -163,9 +163,9 @@ impl Service {
             .map_err(|error| Fatal::System("get random bytes", std::io::Error::other(error)))?;
         let release =
             Release { name: self.options.fullname.clone(), restarted_at: self.options.restart_time(), entropy };
-        let cluster = KubeCluster::new(self.config.clone(), self.installation.clone())?;
+        let cluster = Arc::new(KubeCluster::new(self.config.clone(), self.installation.clone())?);
         let git = Git2::new(scratch.join("cache"), scratch.join("environments"));
-        Ok(Operator::new(Arc::new(cluster), Arc::new(git), release))
+        Ok(Operator::new(cluster.clone(), Arc::new(git), release).with_access(cluster))
     }
 
     async fn stopped(&self) {

@@ -1,10 +1,9 @@
 //! What the operator tells of its work: log lines with the target `audit`, and Kubernetes events.
 
-use std::collections::BTreeSet;
-
-use super::{cache::Cache, record::UpdatedReport};
+use super::{cache::Cache, logins::AccessChange, record::UpdatedReport};
 use crate::model::status::{ConditionKind, NodeStatus, PoolStatus, Stage, State, Truth};
-use crate::model::{assignment::Work, inventory::Inventory, observed::Object};
+use crate::model::{assignment::Work, observed::Object};
+use crate::model::{hash::RunId, observed::Kind};
 use crate::ports::cluster::{Cluster, Event};
 use crate::settings::Settings;
 
@@ -31,14 +30,33 @@ pub(super) fn run(report: &UpdatedReport, settings: &Settings, cache: &Cache) {
         duration_ms = run.result.duration_ms,
         "a run finished",
     );
-    if let (Some(earlier), Some(current)) = (&report.earlier_access, &report.details.access) {
-        let (before, after) = (ways_in(earlier), ways_in(current));
-        let [added, removed] = [after.difference(&before), before.difference(&after)].map(Vec::from_iter);
-        if before == after {
-            return;
+    access(node, node_uid, job.id, &report.access_change);
+}
+
+/// Logs how the ways into a node changed, before that is stored.
+pub(super) fn access(node: &str, node_uid: &str, run: RunId, change: &AccessChange) {
+    let AccessChange { added, removed, purged, is_complete, .. } = change;
+    if [added, removed, purged].iter().any(|ways| !ways.is_empty()) {
+        tracing::info!(target: "audit", event = "access", node, node_uid, %run, ?added, ?removed, ?purged, is_complete, "access changed");
+    }
+}
+
+/// Warns of ways in that the data does not give.
+pub(super) fn unmanaged(cluster: &dyn Cluster, cache: &Cache, node: &str, change: &AccessChange) {
+    let Some(report) = cache.reports.get(node) else { return };
+    for (ways, what) in [(&change.unmanaged, "Found"), (&change.purged, "Found and removed")] {
+        if !ways.is_empty() {
+            let message = format!("{what} what the data does not give: {}.", ways.join(", "));
+            let (name, uid) = (node.to_owned(), report.uid.clone());
+            cluster.publish(Event {
+                kind: Kind::Report,
+                name,
+                uid,
+                warning: true,
+                reason: "UnmanagedAccess".to_owned(),
+                message,
+            });
         }
-        let is_complete = earlier.omitted == 0 && current.omitted == 0;
-        tracing::info!(target: "audit", event = "access", node, node_uid, run = %job.id, ?added, ?removed, is_complete, "access changed");
     }
 }
 
@@ -90,17 +108,6 @@ pub(super) fn pool(cluster: &dyn Cluster, object: &Object, earlier: &PoolStatus,
             _ => {}
         }
     }
-}
-
-/// Each as `account:fingerprint`, `account:password` or `account:sudo`.
-fn ways_in(inventory: &Inventory) -> BTreeSet<String> {
-    let mut ways = BTreeSet::new();
-    for account in &inventory.accounts {
-        let keys = account.keys.iter().map(|key| key.fingerprint.as_str());
-        let all = keys.chain(account.password.then_some("password")).chain(account.sudo.then_some("sudo"));
-        ways.extend(all.map(|way| format!("{}:{way}", account.name)));
-    }
-    ways
 }
 
 fn publish(cluster: &dyn Cluster, about: &Object, warning: bool, reason: &str, message: String) {

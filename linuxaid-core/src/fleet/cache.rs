@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
+
 use super::table::{AnyTable, Stored, Table};
-use crate::model::observed::{Body, Change, Job, JobWarning, Kind, Node, Object, Pod, Pool, Secret};
+use crate::model::names::Fingerprint;
+use crate::model::observed::{AccessPod, Body, Change, Job, JobWarning, Kind, Node, Object, Pod, Pool, Secret};
 use crate::model::status::NodeStatus;
 use crate::planner::Identity;
 use crate::ports::cluster::{Cluster, ClusterError};
@@ -21,6 +24,13 @@ pub(super) struct Cache {
     pub pods: Table<Pod>,
     pub warnings: Table<JobWarning>,
     pub nodes: Table<(Box<Node>, Identity)>,
+    pub revoked_keys: Table<Fingerprint>,
+    pub access_pods: Table<Box<AccessPod>>,
+    /// The kinds to watch.
+    pub kinds: Vec<Kind>,
+    /// Since when no change of a Node can have been missed.
+    pub watching_since: Timestamp,
+    pub nodes_listed_at: Timestamp,
     /// Jobs that someone else deleted.
     pub vanished: Vec<Job>,
     listed: BTreeSet<Kind>,
@@ -28,22 +38,56 @@ pub(super) struct Cache {
 
 impl Cache {
     pub fn new(release: &str) -> Self {
-        Self { release: release.to_owned(), ..Self::default() }
+        Self { release: release.to_owned(), kinds: Kind::ALL.into(), ..Self::default() }
     }
 
     /// Catches up with the cluster, and says which kinds it listed.
-    pub async fn refresh(&mut self, cluster: &dyn Cluster) -> Result<Vec<Kind>, ClusterError> {
+    pub async fn refresh(&mut self, cluster: &dyn Cluster, now: Timestamp) -> Result<Vec<Kind>, ClusterError> {
         self.absorb(cluster.changes());
-        let lost: Vec<_> = Kind::ALL.into_iter().filter(|kind| !self.listed.contains(kind)).collect();
+        let lost: Vec<_> = self.kinds.iter().copied().filter(|kind| !self.listed.contains(kind)).collect();
         for kind in &lost {
-            self.table(*kind).clear();
-
-            for object in cluster.list(*kind).await? {
-                self.put(object);
-            }
-            self.listed.insert(*kind);
+            self.list(cluster, *kind, now).await?;
         }
         Ok(lost)
+    }
+
+    /// Makes sure that a Node is as the cache says, however far its watch lags.
+    pub async fn confirm_node(
+        &mut self,
+        cluster: &dyn Cluster,
+        name: &str,
+        now: Timestamp,
+    ) -> Result<(), ClusterError> {
+        match cluster.node(name).await? {
+            Some(node) => {
+                if self.put(node) {
+                    self.watching_since = now;
+                }
+            }
+            None => self.list(cluster, Kind::Node, now).await?,
+        }
+        Ok(())
+    }
+
+    async fn list(&mut self, cluster: &dyn Cluster, kind: Kind, now: Timestamp) -> Result<(), ClusterError> {
+        self.listed.remove(&kind);
+        // Jobs that went while the watch was lost are told by comparing. Other kinds make room for their list first.
+        if kind != Kind::Job {
+            self.table(kind).clear();
+        }
+        let objects = cluster.list(kind).await?;
+        let earlier_jobs = (kind == Kind::Job).then(|| std::mem::take(&mut self.jobs));
+        objects.into_iter().for_each(|object| _ = self.put(object));
+        let gone = earlier_jobs
+            .iter()
+            .flat_map(Table::iter)
+            .filter(|(name, old)| self.jobs.get(name).is_none_or(|new| new.uid != old.uid));
+        self.vanished.extend(gone.map(|(_, job)| (*job.body).clone()));
+        if kind == Kind::Node {
+            (self.watching_since, self.nodes_listed_at) = (now, now);
+        }
+        self.listed.insert(kind);
+        Ok(())
     }
 
     /// Takes in what the watches saw, and says whether any of it is news.
@@ -75,6 +119,8 @@ impl Cache {
             Body::Job(body) => self.jobs.put(name, Stored { uid, version, body }),
             Body::Pod(body) => self.pods.put(name, Stored { uid, version, body }),
             Body::JobWarning(body) => self.warnings.put(name, Stored { uid, version, body }),
+            Body::RevokedKey(body) => self.revoked_keys.put(name, Stored { uid, version, body }),
+            Body::AccessPod(body) => self.access_pods.put(name, Stored { uid, version, body }),
             Body::Node(node) => {
                 let identity = Identity::new(&name, &uid, &node);
                 self.nodes.put(name, Stored { uid, version, body: (node, identity) })
@@ -104,7 +150,7 @@ impl Cache {
 
     /// Whether no kind waits to be listed again.
     pub fn is_whole(&self) -> bool {
-        self.listed.len() == Kind::ALL.len()
+        self.listed.len() == self.kinds.len()
     }
 
     fn table(&mut self, kind: Kind) -> &mut dyn AnyTable {
@@ -117,6 +163,8 @@ impl Cache {
             Kind::Pod => &mut self.pods,
             Kind::JobWarning => &mut self.warnings,
             Kind::Node => &mut self.nodes,
+            Kind::RevokedKey => &mut self.revoked_keys,
+            Kind::AccessPod => &mut self.access_pods,
         }
     }
 }

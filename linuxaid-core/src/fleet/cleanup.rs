@@ -66,7 +66,12 @@ impl Operator {
             (is_saved && !job.body.expires).then(expiry)
         });
         let reports = strays.iter().map(|name| (name.as_str(), Chore::DeleteReport));
-        let pools = cache.pools.iter().filter(|(name, _)| !settings.pools.iter().any(|pool| pool.name == *name));
+        // The pool that its nodes are in now may have yet to take over its halt or pause.
+        let is_named = |pool: &str| cache.reports.iter().any(|(_, report)| report.body.pool == pool);
+        let pools = cache
+            .pools
+            .iter()
+            .filter(|(name, _)| !settings.pools.iter().any(|pool| pool.name == *name) && !is_named(name));
         let needed = self.needed_secrets(configuration, &job_index);
         let secrets = cache
             .secrets
@@ -91,7 +96,8 @@ impl Operator {
         let items = [StoredSecret::Salt, StoredSecret::Settings(configuration.valid_hash)]
             .into_iter()
             .chain(revisions.map(StoredSecret::Revision))
-            .chain(inputs.into_iter().map(StoredSecret::Inputs));
+            .chain(inputs.into_iter().map(StoredSecret::Inputs))
+            .chain(self.access_secrets(configuration));
         Some(items.map(|item| item.name(&self.release.name)).collect())
     }
 }

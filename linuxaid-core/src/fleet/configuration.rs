@@ -1,10 +1,14 @@
 //! The settings in force, with what the user's Secrets add to them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::secret_store::{SecretStore, StoredSecret};
 use super::{ReconcileError, cache::Cache};
 use crate::model::hash::{InputsHash, InputsSecretId, OverlayHash, RevocationHash, Salt, ShortHash};
+use crate::model::names::Fingerprint;
 use crate::model::reason::{Problem, Reason};
 use crate::model::{inputs::Overlay, observed::Version};
 use crate::ports::{cluster::ClusterError, git::GitAccess};
@@ -17,6 +21,8 @@ pub(super) struct Configuration {
     pub valid_hash: ShortHash,
     pub view: ReleaseView,
     pub salt: Salt,
+    /// Those of the settings, and all that were ever stored.
+    pub revoked_keys: BTreeSet<Fingerprint>,
     pub hiera_secrets: Result<Vec<SecretLayer>, Problem>,
     pub git_access: Result<GitAccess, Problem>,
     /// Changes when the settings or the content of any Secret do.
@@ -68,7 +74,7 @@ impl Configuration {
                 &settings.pod.image,
                 &settings.pod.pull_secrets,
             ))),
-            revoked_keys: RevocationHash::of_keys(&overlay.revoked_keys),
+            revoked_keys: None,
             missing_secret: overlay.secrets.iter().find_map(|name| content(name).err()),
         };
         let git_secret = overlay.secrets.git.as_deref().map(content).transpose();
@@ -76,6 +82,7 @@ impl Configuration {
             valid_hash,
             view,
             salt,
+            revoked_keys: BTreeSet::new(),
             hiera_secrets: settings.hiera_secrets.iter().map(|name| SecretLayer::parse(name, content(name)?)).collect(),
             git_access: git_secret.map(|secret| GitAccess::new(overlay, secret.unwrap_or(&BTreeMap::new()))),
             generation: ShortHash::of(&(settings_hash, &contents)),
@@ -85,10 +92,20 @@ impl Configuration {
         })
     }
 
+    /// Takes in the keys that are revoked now.
+    pub fn note_revoked_keys(&mut self, cache: &Cache) {
+        let stored = cache.revoked_keys.iter().map(|(_, key)| &key.body);
+        let keys: BTreeSet<_> = stored.chain(&self.settings.overlay.revoked_keys).collect();
+        if !keys.iter().copied().eq(&self.revoked_keys) {
+            self.revoked_keys = keys.into_iter().cloned().collect();
+            self.view.revoked_keys = RevocationHash::of_keys(&self.revoked_keys);
+        }
+    }
+
     /// What is laid over a revision. Credentials that are meant for another server or certname are left out.
     pub fn overlay_for(&self, revision: &Revision) -> Overlay {
         let (same_server, same_certname) = self.credentials_fit(revision);
-        let mut overlay = self.settings.overlay.clone();
+        let mut overlay = Overlay { revoked_keys: self.revoked_keys.clone(), ..self.settings.overlay.clone() };
         overlay.secrets.git.take_if(|_| !same_server);
         overlay.secrets.client_certificate.take_if(|_| !same_certname);
         overlay

@@ -5,96 +5,157 @@ use std::{collections::BTreeMap, iter::from_fn};
 use jiff::Timestamp;
 
 use super::jobs::{self, Launch, Withdrawal};
+use super::logins::AccessChange;
 use super::{FinishedRun, Operator, configuration::Configuration, job_index::JobIndex, record::UpdatedReport, results};
-use crate::model::status::{NodeDetails, NodeStatus, PoolStatus};
-use crate::planner::{self, Activity, Member, NodeState, PoolView};
+use crate::model::status::{NodeDetails, NodeStatus, PoolStatus, RunRecord};
+use crate::planner::handover::{self, Predecessor};
+use crate::planner::{self, Activity, Member, PoolView};
+use crate::planner::{ControlPlane, PoolPlan, progress};
 use crate::{ports::cluster::ReportWrite, settings::Settings};
 
 /// Beside those with a result. The rest wait for the next pass, so that no pass keeps a new Job waiting for long.
 const REPORTS_PER_PASS: usize = 48;
 
+#[derive(Default)]
 pub(super) struct PendingWrites {
-    pub results: Vec<(ReportWrite, FinishedRun)>,
+    pub results: Vec<(ReportWrite, FinishedRun, AccessChange)>,
     pub pools: Vec<(String, PoolStatus)>,
     pub withdrawals: Vec<Withdrawal>,
     /// Most urgent first.
     pub launches: Vec<Launch>,
+    /// The nodes that need access-only work.
+    pub access_work: Vec<String>,
     pub reports: Vec<ReportWrite>,
     /// The reports of nodes that are gone or not managed.
     pub strays: Vec<String>,
     pub wake_at: Timestamp,
 }
 
+/// What a pass has read of a node beside its status, by node.
+type Results = BTreeMap<String, (NodeDetails, RunRecord, AccessChange)>;
+
 impl Operator {
     pub(super) fn decide(
         &self,
         configuration: &Configuration,
-        results: Vec<UpdatedReport>,
+        updated: Vec<UpdatedReport>,
         now: Timestamp,
     ) -> PendingWrites {
         let (settings, job_index) = (&*configuration.settings, JobIndex::new(&self.cache));
-        let (mut fresh, mut details) = (BTreeMap::new(), BTreeMap::new());
-        for UpdatedReport { node, status, details: lists, run, .. } in results {
-            details.insert(node.clone(), (lists, run));
+        let (mut fresh, mut results) = (BTreeMap::new(), Results::new());
+        for UpdatedReport { node, status, details, run, access_change } in updated {
+            results.insert(node.clone(), (details, run, access_change));
             fresh.insert(node, status);
         }
         let no_report = NodeStatus::default();
-        let (mut members, strays) = self.members(settings, &job_index, &fresh, &no_report);
+        let (members, strays) = self.members(settings, &job_index, &fresh, &no_report);
+        let mut control_plane = ControlPlane::of(members.values().flatten());
         let room = jobs::room(&job_index);
-        let (results, pools, withdrawals, launches, reports) = Default::default();
-        let mut pending =
-            PendingWrites { results, pools, withdrawals, launches, reports, strays, wake_at: Timestamp::MAX };
-
+        let mut pending = PendingWrites { strays, wake_at: Timestamp::MAX, ..PendingWrites::default() };
         for pool in &settings.pools {
             let Some(stored) = self.cache.pools.get(&pool.name) else { continue };
             let (target, members) =
-                (self.targets.of(&pool.name), members.remove(pool.name.as_str()).unwrap_or_default());
+                (self.targets.of(&pool.name), members.get(pool.name.as_str()).map_or(&[][..], Vec::as_slice));
+            let others = control_plane.clone();
             let view = PoolView {
                 settings: pool,
                 spec: &stored.body.spec,
                 status: &stored.body.status,
                 target: target.current.as_deref(),
                 rolled_out: target.rolled_out.as_deref(),
+                is_rehashed: target.is_rehashed,
                 obstacle: target.obstacle.as_ref(),
                 ref_error: self.refs.of(&pool.reference).error.as_ref(),
                 release: &configuration.view,
                 restarted_at: self.release.restarted_at,
-                members: &members,
+                watching_since: self.cache.watching_since,
+                control_plane: &others,
+                members,
             };
+            if let Some(status) = handover::status(&view, |name| self.predecessor(settings, name)) {
+                pending.pools.push((pool.name.clone(), status));
+                continue;
+            }
             let plan = planner::plan(&view, now);
             pending.wake_at = pending.wake_at.min(plan.wake_at);
+            pending.access_work.extend(plan.access_work.iter().map(|member| members[*member].name.to_owned()));
             let is_resting = |member: usize| self.pacing.is_resting(members[member].name, now);
             let withdrawals = plan.withdrawals.iter().filter(|member| !is_resting(**member));
             pending
                 .withdrawals
                 .extend(withdrawals.filter_map(|member| Withdrawal::of(&members[*member], &job_index, &self.release)));
-
-            for (index, (member, state)) in members.iter().zip(&plan.states).enumerate() {
-                if let Activity::Starting(job) = member.activity {
-                    let given_up_at = Some(results::start_by(job, settings)).filter(|time| *time > now);
-                    pending.wake_at = pending.wake_at.min(given_up_at.unwrap_or(Timestamp::MAX));
-                }
-                if let Some((lists, record)) = details.remove(member.name) {
-                    let run = FinishedRun { node: member.name.to_owned(), pool: pool.name.clone(), record };
-                    pending.results.push((self.report_write(settings, member, state, Some(lists), now), run));
-                } else if pending.reports.len() < REPORTS_PER_PASS
-                    && !(state.is_in(member.report) && also_matches(settings, member).eq(&member.report.also_matches))
-                    && !is_resting(index)
-                {
-                    let lists = self.cache.report(member.name).is_none().then(NodeDetails::default);
-                    pending.reports.push(self.report_write(settings, member, state, lists, now));
-                }
+            self.add_reports(&mut pending, settings, members, &plan, &mut results, now);
+            if target.is_unsettled {
+                continue;
             }
-            if !target.is_unsettled {
-                let starts = plan.starts.iter().filter(|start| !is_resting(start.member)).take(room);
-                let launch = |start| Launch::new(&self.release, configuration, target, &view, &plan.status, start, now);
-                pending.launches.extend(starts.filter_map(launch));
-                pending.pools.push((pool.name.clone(), plan.status));
+            for start in plan.starts.iter().filter(|start| !is_resting(start.member)).take(room) {
+                let Some(mut launch) =
+                    Launch::new(&self.release, configuration, target, &view, &plan.status, start, now)
+                else {
+                    continue;
+                };
+                let member = &members[start.member];
+                control_plane.note_start(member, start.work.mode());
+                let earlier = plan.progress.get(&start.member).or(member.report.progress.as_deref());
+                launch.at_risk = progress::begin(&launch.job.assignment, member, earlier).map(|progress| {
+                    let mut write = self.report_write(settings, members, &plan, start.member, None, now);
+                    (write.status.progress, write.status.running) = (Some(Box::new(progress)), true);
+                    write
+                });
+                pending.launches.push(launch);
             }
+            pending.pools.push((pool.name.clone(), plan.status));
         }
         pending.launches.sort_by_key(|launch| launch.trigger);
         pending.launches.truncate(room);
+        for write in pending.launches.iter().filter_map(|launch| launch.at_risk.as_ref()) {
+            pending.reports.retain(|other| other.node != write.node);
+            let pool = pending.pools.iter_mut().find(|(name, _)| *name == write.status.pool);
+            if let Some(((_, status), begun)) = pool.zip(write.status.progress.as_deref()) {
+                progress::note_begin(status, &write.node, begun);
+            }
+        }
         pending
+    }
+
+    fn add_reports(
+        &self,
+        pending: &mut PendingWrites,
+        settings: &Settings,
+        members: &[Member],
+        plan: &PoolPlan,
+        results: &mut Results,
+        now: Timestamp,
+    ) {
+        for (index, (member, state)) in members.iter().zip(&plan.states).enumerate() {
+            if let Activity::Starting(job) = member.activity {
+                let given_up_at = Some(results::start_by(job, settings)).filter(|time| *time > now);
+                pending.wake_at = pending.wake_at.min(given_up_at.unwrap_or(Timestamp::MAX));
+            }
+            let is_stored = || {
+                state.is_in(member.report)
+                    && also_matches(settings, member).eq(&member.report.also_matches)
+                    && !plan.progress.contains_key(&index)
+            };
+            if let Some((details, record, access_change)) = results.remove(member.name) {
+                let write = self.report_write(settings, members, plan, index, Some(details), now);
+                let run = FinishedRun { node: member.name.to_owned(), pool: write.status.pool.clone(), record };
+                pending.results.push((write, run, access_change));
+            } else if pending.reports.len() < REPORTS_PER_PASS
+                && !is_stored()
+                && !self.pacing.is_resting(member.name, now)
+            {
+                pending.reports.push(self.report_write(settings, members, plan, index, None, now));
+            }
+        }
+    }
+
+    fn predecessor(&self, settings: &Settings, name: &str) -> Predecessor<'_> {
+        match self.cache.pools.get(name) {
+            Some(pool) if settings.pools.iter().any(|pool| pool.name == name) => Predecessor::Current(&pool.body),
+            Some(pool) => Predecessor::Retired(&pool.body),
+            None => Predecessor::Lost,
+        }
     }
 
     /// The managed nodes by pool, and the names of the reports that are about none of them.
@@ -127,13 +188,17 @@ impl Operator {
     fn report_write(
         &self,
         settings: &Settings,
-        member: &Member,
-        state: &NodeState,
+        members: &[Member],
+        plan: &PoolPlan,
+        index: usize,
         details: Option<NodeDetails>,
         now: Timestamp,
     ) -> ReportWrite {
+        let member = &members[index];
         let mut status = member.report.clone();
-        state.put_in(&mut status);
+        plan.states[index].put_in(&mut status);
+        status.progress = plan.progress.get(&index).cloned().map(Box::new).or(status.progress);
+        let details = details.or_else(|| self.cache.report(member.name).is_none().then(NodeDetails::default));
         status.node_uid = self.cache.nodes.get(member.name).map(|node| node.uid.clone()).unwrap_or_default();
         status.also_matches = also_matches(settings, member).cloned().collect();
         status.managed_since.get_or_insert(member.activity.assignment().map_or(now, |job| job.started_at));

@@ -60,7 +60,8 @@ impl<'a> JobIndex<'a> {
 
     /// Whether a Job runs an agent, or may yet start one.
     pub fn is_live(&self, job: &'a Stored<Box<Job>>) -> bool {
-        job.body.phase == JobPhase::Active && (self.agents(job).next().is_none() || self.agents(job).any(is_unfinished))
+        job.body.phase == JobPhase::Active
+            && (self.agents(job).next().is_none() || self.agents(job).any(Container::is_unfinished))
     }
 
     /// Whether a Job is active and has not started an agent.
@@ -69,7 +70,7 @@ impl<'a> JobIndex<'a> {
     }
 
     pub fn has_unfinished_pod(&self, node: &str) -> bool {
-        self.pods.get(node).into_iter().flatten().any(|pod| is_unfinished(&pod.agent))
+        self.pods.get(node).into_iter().flatten().any(|pod| pod.agent.is_unfinished())
     }
 
     /// What a node with this report is busy with.
@@ -110,17 +111,13 @@ fn open(cache: &Cache) -> (Named<'_, Box<Job>>, Named<'_, Pod>) {
     };
     let settled: HashSet<_> = jobs.iter().filter(|(_, job)| !is_open(&job.body)).map(|(_, job)| &job.uid).collect();
     jobs.retain(|(_, job)| is_open(&job.body));
-    pods.retain(|(_, pod)| is_unfinished(&pod.body.agent) || !settled.contains(&pod.body.job_uid));
+    pods.retain(|(_, pod)| pod.body.agent.is_unfinished() || !settled.contains(&pod.body.job_uid));
     debug_assert_eq!(jobs.len(), cache.jobs.iter().filter(|(_, job)| is_open(&job.body)).count());
     debug_assert!({
         let uids: HashSet<_> = jobs.iter().map(|(_, job)| &job.uid).collect();
         let matters =
-            |(_, pod): &(&str, &Stored<Pod>)| is_unfinished(&pod.body.agent) || uids.contains(&pod.body.job_uid);
+            |(_, pod): &(&str, &Stored<Pod>)| pod.body.agent.is_unfinished() || uids.contains(&pod.body.job_uid);
         pods.iter().copied().filter(matters).count() == cache.pods.iter().filter(matters).count()
     });
     (jobs, pods)
-}
-
-fn is_unfinished(agent: &Container) -> bool {
-    matches!(agent, Container::Waiting { .. } | Container::Running)
 }

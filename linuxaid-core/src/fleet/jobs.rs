@@ -14,6 +14,7 @@ use crate::model::hash::{RunId, ShortHash};
 use crate::model::observed::{JobPhase, Kind};
 use crate::model::{metadata, reason::Reason, status::PoolStatus};
 use crate::planner::{Member, PoolView, Start, Trigger, schedule};
+use crate::ports::cluster::ReportWrite;
 use crate::ports::cluster::{Cluster, ClusterError, Creation, NewJob};
 use crate::settings::revision::Revision;
 
@@ -26,6 +27,8 @@ pub(super) const DEADLINE_MARGIN_SECONDS: u64 = 120;
 pub(super) struct Launch {
     pub trigger: Trigger,
     pub job: NewJob,
+    /// For a trial, the report that says that the node is at risk. It is stored first.
+    pub at_risk: Option<ReportWrite>,
     revision: Arc<Revision>,
 }
 
@@ -77,7 +80,8 @@ impl Launch {
             request: start.request.map(|request| request.accepted_at),
             preview: start.work == Work::Preview,
             report_only: start.work == Work::RequestedReport,
-            was_failing: start.was_failing,
+            was_failing: start.known_failures.is_some(),
+            known_failures: start.known_failures.unwrap_or_default().to_vec(),
         };
         let briefing = Briefing {
             run: assignment.id,
@@ -105,7 +109,7 @@ impl Launch {
             backoff_limit: settings.job.backoff_limit,
             pod: Arc::clone(&settings.pod),
         };
-        Some(Self { trigger: start.trigger, job, revision })
+        Some(Self { trigger: start.trigger, job, at_risk: None, revision })
     }
 }
 
@@ -126,7 +130,7 @@ impl Withdrawal {
 impl Operator {
     pub(super) async fn launch(&mut self, configuration: &Configuration, launches: Vec<Launch>, now: Timestamp) {
         let mut jobs = Vec::new();
-        for Launch { trigger, job, revision } in launches {
+        for Launch { trigger, job, revision, .. } in launches {
             let node = &job.briefing.node;
             let inputs = || {
                 let inputs = revision.run_inputs(node, configuration.overlay_for(&revision));

@@ -2,15 +2,19 @@
 
 use jiff::Timestamp;
 
+use super::logins::{self, AccessChange};
 use crate::model::assignment::{Assignment, Work};
-use crate::model::outcome::{AccessSummary, Outcome, json_bytes};
-use crate::model::status::{HistoryEntry, NodeDetails, NodeStatus, Revocation, RunRecord};
+use crate::model::outcome::{Findings, Summary};
+use crate::model::outcome::{Outcome, json_bytes};
+use crate::model::reason::Class;
+use crate::model::status::{HistoryEntry, NodeDetails, NodeStatus, RunRecord};
 use crate::model::text::clipped;
-use crate::model::{inventory::Inventory, reason::Class};
+use crate::model::{hash::ShortHash, reason::Reason};
 
 const REPORT_BYTES: usize = 16_000;
 /// For the object's metadata, and for what the status gains between results.
 const RESERVED_BYTES: usize = 3_000;
+const FAILURES: usize = 32;
 const HISTORY: usize = 10;
 const HISTORY_MESSAGE_BYTES: usize = 250;
 
@@ -20,8 +24,7 @@ pub(super) struct UpdatedReport {
     pub status: NodeStatus,
     pub details: NodeDetails,
     pub run: RunRecord,
-    /// The inventory before this run, if the run found a different one.
-    pub earlier_access: Option<Inventory>,
+    pub access_change: AccessChange,
 }
 
 impl UpdatedReport {
@@ -34,18 +37,19 @@ impl UpdatedReport {
         finished_at: Timestamp,
     ) -> Self {
         let Outcome { summary, findings, access } = outcome;
-        let mut run = RunRecord { assignment, result: summary, finished_at, transient_failures: 0 };
+        let failures = failures(&summary, &findings);
+        let mut run = RunRecord { assignment, result: summary, finished_at, transient_failures: 0, failures };
         if run.class() == Some(Class::Transient) {
             let earlier = if run.assignment.work() == Work::Preview { &status.preview } else { &status.last_run };
             run.transient_failures = earlier.as_ref().map_or(0, |earlier| earlier.transient_failures) + 1;
         }
-        note_revocation(&mut status, &run);
-        let mut earlier_access = None;
-        if let (Some(summary), Some(inventory)) = (run.result.access, access) {
-            let is_new = status.access.replace(summary).is_none_or(|earlier| earlier.hash != summary.hash);
-            earlier_access = Some(details.access.replace(inventory).unwrap_or_default()).filter(|_| is_new);
-            status.access_checked_at = Some(finished_at);
+        // A run that did not get to look takes back nothing that was found out about the same keys.
+        if run.result.access.is_some() || run.assignment.revocation != status.revocation_checked() {
+            logins::note_revocation(&mut status, run.assignment.revocation, &run.result);
+        } else {
+            status.revocation_for = status.revocation_checked();
         }
+        let access_change = logins::note_inventory(&mut status, &mut details, &run.result, access, finished_at);
         status.last_saved = Some(run.assignment.id);
         status.managed_since.get_or_insert(run.assignment.started_at);
         if run.assignment.work() == Work::Preview {
@@ -57,8 +61,8 @@ impl UpdatedReport {
         }
         details.history.insert(0, history_entry(&run));
         details.history.truncate(HISTORY);
-        fit(&mut details, REPORT_BYTES.saturating_sub(RESERVED_BYTES + json_bytes(&status)));
-        Self { node, status, details, run, earlier_access }
+        fit(&mut details, &status);
+        Self { node, status, details, run, access_change }
     }
 }
 
@@ -77,16 +81,14 @@ fn note_run(status: &mut NodeStatus, run: &RunRecord) {
     status.last_run = Some(Box::new(run.clone()));
 }
 
-/// A run that did not get to look takes back nothing that an earlier one found out about the same keys.
-fn note_revocation(status: &mut NodeStatus, run: &RunRecord) {
-    let same_keys = status.last_run.as_ref().is_some_and(|it| it.assignment.revocation == run.assignment.revocation);
-    status.revocation = match run.result.access {
-        _ if run.assignment.work() == Work::Preview && !same_keys => status.revocation,
-        Some(AccessSummary { revoked_keys: 1.., .. }) => Some(Revocation::Remains),
-        Some(AccessSummary { incomplete: false, .. }) => Some(Revocation::Gone),
-        None if same_keys => status.revocation,
-        Some(_) | None => Some(Revocation::Unconfirmed),
+/// What tells one persistent failure from another. A check's output is part of it, as a Puppet error's words are not.
+fn failures(summary: &Summary, findings: &Findings) -> Vec<ShortHash> {
+    let Some(problem) = summary.problem.as_ref().filter(|it| it.reason.class() == Class::Persistent) else {
+        return Vec::new();
     };
+    let check = (problem.reason == Reason::CheckFailed).then_some(&problem.message);
+    let resources = findings.errors.iter().filter_map(|error| error.resource.as_ref()).map(ShortHash::of_bytes);
+    [ShortHash::of(&(problem.reason, check))].into_iter().chain(resources).take(FAILURES).collect()
 }
 
 fn history_entry(run: &RunRecord) -> HistoryEntry {
@@ -109,7 +111,8 @@ fn history_entry(run: &RunRecord) -> HistoryEntry {
 }
 
 /// Gives each of the three lists an equal share of the room, and what one does not need to the others.
-fn fit(details: &mut NodeDetails, max_bytes: usize) {
+pub(super) fn fit(details: &mut NodeDetails, status: &NodeStatus) {
+    let max_bytes = REPORT_BYTES.saturating_sub(RESERVED_BYTES + json_bytes(status) + json_bytes(&details.new_access));
     let sizes = [json_bytes(&details.last_run), json_bytes(&details.preview), json_bytes(&details.access)];
     let mut room = max_bytes.saturating_sub(json_bytes(&details.history));
     let mut smallest_first = [0, 1, 2];

@@ -133,14 +133,26 @@ fn ending<'a>(
     let was_repeated = job_index.agents(job).count() > 1 || (job.body.has_failed_pod && has_succeeded);
     let ended = |job_uid, otherwise| Some(Ended { node: job.body.node.clone(), job_uid, was_repeated, otherwise });
     let refused = |reason, message| Unsaved::refused(assignment, Problem::new(reason, message));
-    let failures = job_index.agents(job).filter(|agent| matches!(agent, Container::Exited(_) | Container::Rejected(_)));
+    let failures = job_index.agents(job).filter(|agent| !agent.is_unfinished());
     // The agent's exit decides, as a sidecar could keep the Job going.
     let is_over =
         job.body.phase != JobPhase::Active || has_succeeded || failures.count() > settings.job.backoff_limit as usize;
     if is_over {
+        let never_started =
+            |agent: &Container| if let Container::NotStarted(why) = agent { Some(why.clone()) } else { None };
+        if let Some(why) =
+            job_index.agents(job).map(never_started).collect::<Option<Vec<_>>>().and_then(|mut all| all.pop())
+        {
+            return ended(
+                None,
+                refused(Reason::PodRejected, format!("The agent's container cannot be started: {why}")),
+            );
+        }
         let same_boot = cache.nodes.get(&job.body.node).is_some_and(|node| node.body.1.boot == assignment.boot);
         let rejection = job_index.agents(job).find_map(|agent| match agent {
-            Container::Rejected(message) => Some(format!("The pod failed before the run reported: {message}")),
+            Container::Rejected(message) | Container::NotStarted(message) => {
+                Some(format!("The pod failed before the run reported: {message}"))
+            }
             _ => None,
         });
         let (reason, message) = match (job.body.phase, same_boot) {
@@ -152,15 +164,8 @@ fn ending<'a>(
         };
         return ended(Some(job.uid.clone()), Unsaved::lost(assignment, reason, message));
     }
-    let stuck = job_index.agents(job).find_map(|agent| match agent {
-        Container::Waiting { reason, message } if IMAGE_FAULTS.contains(&reason.as_str()) => {
-            Some(refused(Reason::ImagePull, format!("The agent's image cannot be pulled: {reason}: {message}")))
-        }
-        Container::Waiting { reason, message } if CONTAINER_FAULTS.contains(&reason.as_str()) => {
-            Some(refused(Reason::PodRejected, format!("The agent's container cannot be made: {message}")))
-        }
-        _ => None,
-    });
+
+    let stuck = job_index.agents(job).find_map(start_fault).map(|problem| Unsaved::refused(assignment, problem));
     let has_no_pod = job_index.agents(job).next().is_none();
     let warning = || cache.warnings.iter().take_while(|_| has_no_pod).find(|(_, it)| it.body.job_uid == job.uid);
     let rejected = || warning().map(|(_, it)| refused(Reason::PodRejected, it.body.message.clone()));
@@ -168,6 +173,19 @@ fn ending<'a>(
     let is_late = start_by(assignment, settings) <= now && job_index.is_starting(job) && is_ready();
     let late = || is_late.then(|| refused(Reason::PodStuck, Reason::PodStuck.advice().to_owned()));
     ended(None, stuck.or_else(rejected).or_else(late)?)
+}
+
+/// Why a container that waits will not start by itself.
+pub(super) fn start_fault(agent: &Container) -> Option<Problem> {
+    match agent {
+        Container::Waiting { reason, message } if IMAGE_FAULTS.contains(&reason.as_str()) => {
+            Some(Problem::new(Reason::ImagePull, format!("The agent's image cannot be pulled: {reason}: {message}")))
+        }
+        Container::Waiting { reason, message } if CONTAINER_FAULTS.contains(&reason.as_str()) => {
+            Some(Problem::new(Reason::PodRejected, format!("The agent's container cannot be made: {message}")))
+        }
+        _ => None,
+    }
 }
 
 /// When a pod that has not started is given up. At the Job's deadline it could no longer be told from a run that hung.

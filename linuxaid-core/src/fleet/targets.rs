@@ -31,6 +31,10 @@ pub(super) struct PoolRevisions {
     pub obstacle: Option<Problem>,
     /// The settings are new, and the git server may answer for them any moment.
     pub is_unsettled: bool,
+    /// The revision that the stored status names is lost, or was hashed with another salt.
+    pub is_rehashed: bool,
+    /// The last revision of which that was asked, with the answer.
+    checked: Option<(RevisionId, bool)>,
     /// A hash of what `current` or `obstacle` came from.
     made_from: Option<ShortHash>,
 }
@@ -55,6 +59,11 @@ impl Targets {
             if target.current.is_none() {
                 target.current = target.find(current, store, cache).await?;
             }
+            if let Some(id) = current.filter(|id| target.checked.is_none_or(|(checked, _)| checked != *id)) {
+                let stored = target.find(Some(id), store, cache).await?;
+                target.checked = Some((id, stored.is_some_and(|it| it.is_salted_with(&configuration.salt))));
+            }
+            target.is_rehashed = current.is_some() && target.checked.is_some_and(|(_, is_ours)| !is_ours);
             let lookup = refs.of(&pool.reference);
             target.is_unsettled = lookup.is_awaited(now);
             if !target.is_unsettled {
@@ -107,14 +116,27 @@ impl PoolRevisions {
                 || earlier.and_then(|it| it.entry(name)) == Some(entry)
         });
         let nodes: BTreeSet<_> = entries.map(|(name, _)| name.clone()).collect();
-        let made_from = ShortHash::of(&(configuration.generation, code.ok_or(&lookup.error), &nodes));
+        let status = cache.pools.get(&pool.name).map(|stored| &stored.body.status);
+        let is_rolling_out =
+            status.is_some_and(|status| status.epoch.is_some() && status.revision != status.rolled_out);
+        // A rollout that 0.1.0 began keeps its revisions, and so its approval, its halt and its way back.
+        let is_of_first_release = is_rolling_out && self.revisions().any(|it| !it.program().locks_earlier_accounts);
+        let made_from =
+            ShortHash::of(&(configuration.generation, code.ok_or(&lookup.error), &nodes, is_of_first_release));
         if self.made_from.replace(made_from) == Some(made_from) {
             return;
         }
         let resolving = || Problem::new(Reason::ResolvingRef, Reason::ResolvingRef.advice());
         let made = configuration.hiera_secrets.as_ref().map_err(Problem::clone).and_then(|secrets| {
             let code = code.ok_or_else(|| lookup.error.clone().unwrap_or_else(resolving))?;
-            Revision::new(&configuration.salt, &Ingredients { settings, pool, secrets, code, nodes: &nodes })
+            let make = |locks_earlier_accounts| {
+                Revision::new(
+                    &configuration.salt,
+                    &Ingredients { settings, pool, secrets, code, nodes: &nodes, locks_earlier_accounts },
+                )
+            };
+            let is_known = |made: &Revision| self.revisions().any(|known| known.id() == made.id());
+            is_of_first_release.then(|| make(false).ok()).flatten().filter(is_known).map_or_else(|| make(true), Ok)
         });
         match made {
             Ok(revision) => {

@@ -63,7 +63,8 @@ impl Operator {
         are_pods_fresh: bool,
         now: Timestamp,
     ) -> Pass {
-        let PendingWrites { results, pools, withdrawals, mut launches, reports, strays, wake_at } = pending;
+        let PendingWrites { results, pools, withdrawals, mut launches, access_work, reports, strays, wake_at } =
+            pending;
         let mut pass = Pass { wake_at, finished: Vec::new(), git_errors: 0, failed_calls: 0 };
         let mut has_acted = !(results.is_empty() && withdrawals.is_empty() && reports.is_empty());
 
@@ -74,24 +75,37 @@ impl Operator {
             self.cache.lose(Kind::Pod);
         }
 
-        let (writes, runs): (Vec<_>, Vec<_>) = results.into_iter().unzip();
+        let (writes, runs): (Vec<_>, Vec<_>) =
+            results.into_iter().map(|(write, run, change)| (write, (run, change))).unzip();
         let mut held_up = BTreeSet::new();
-        for (run, is_stored) in runs.into_iter().zip(self.write_reports(writes, now).await) {
+        for ((run, access_change), is_stored) in runs.into_iter().zip(self.write_reports(writes, now).await) {
             if is_stored {
+                audit::unmanaged(&*self.cluster, &self.cache, &run.node, &access_change);
                 self.pacing.announced.remove(&run.node);
                 pass.finished.push(run);
             } else {
                 held_up.insert(run.pool);
             }
         }
+        launches.retain(|launch| {
+            !held_up.contains(&launch.job.briefing.pool)
+                && !self.pacing.is_resting(&pool_key(&launch.job.briefing.pool), now)
+        });
+        let at_risk: Vec<_> = launches.iter_mut().filter_map(|launch| launch.at_risk.take()).collect();
+        let their_pools: Vec<_> = at_risk.iter().map(|write| write.status.pool.clone()).collect();
+        has_acted |= !at_risk.is_empty();
+        let stored = their_pools.into_iter().zip(self.write_reports(at_risk, now).await);
+        held_up.extend(stored.filter(|(_, is_stored)| !is_stored).map(|(pool, _)| pool));
+
         let mut settled = BTreeSet::new();
         for (name, status) in pools {
-            if !held_up.contains(&name) && self.write_pool(&name, &status, &mut pass, now).await {
+            if !held_up.contains(&name) && self.write_pool(&name, status, &mut pass, now).await {
                 settled.insert(name);
             }
         }
         launches.retain(|launch| settled.contains(&launch.job.briefing.pool));
         has_acted |= !launches.is_empty();
+        pass.wake_at = pass.wake_at.min(self.start_access_work(configuration, &access_work, now).await);
         self.launch(configuration, launches, now).await;
         self.write_reports(reports, now).await;
         has_acted |= self.clean_up(configuration, &strays, now).await;
@@ -121,7 +135,12 @@ impl Operator {
     }
 
     /// Says whether the stored status now holds all that runs depend on.
-    async fn write_pool(&mut self, name: &str, status: &PoolStatus, pass: &mut Pass, now: Timestamp) -> bool {
+    async fn write_pool(&mut self, name: &str, mut status: PoolStatus, pass: &mut Pass, now: Timestamp) -> bool {
+        let key = pool_key(name);
+        if let Err(error) = self.keep_evidence(name, &mut status, &pass.finished).await {
+            self.pacing.rest(&key, &error, now);
+        }
+        let status = &status;
         let Some(stored) = self.cache.pools.get(name) else { return false };
         let earlier = &stored.body.status;
         if earlier == status {
@@ -132,8 +151,7 @@ impl Operator {
             pass.wake_at = pass.wake_at.min(time);
             return true;
         }
-        // No node has a name with a slash.
-        let key = format!("pool/{name}");
+
         if self.pacing.is_resting(&key, now) {
             return false;
         }
@@ -152,6 +170,11 @@ impl Operator {
             }
         }
     }
+}
+
+/// No node has a name with a slash.
+fn pool_key(name: &str) -> String {
+    format!("pool/{name}")
 }
 
 fn without_counts(status: &PoolStatus) -> PoolStatus {

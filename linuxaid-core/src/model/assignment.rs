@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::hash::{
     AttemptId, BootHash, EpochId, InputsHash, InputsSecretId, NodeHash, OverlayHash, RevisionId, RevocationHash, RunId,
+    ShortHash,
 };
 use crate::model::names::CommitId;
 
@@ -93,6 +94,9 @@ pub struct Assignment {
     /// The node already failed on the last rolled-out revision.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_failing: bool,
+    /// The `failures` of that run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub known_failures: Vec<ShortHash>,
 }
 
 impl Assignment {
@@ -117,6 +121,22 @@ pub struct Trial {
     pub batch: u32,
     /// Since when the node had been Ready. Any other time means that it was not Ready in between.
     pub ready_since: Timestamp,
+}
+
+/// The operator's note on a pod of access-only work, which needs no revision and runs beside any Job.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AccessOrder {
+    /// Names this work.
+    pub id: RunId,
+    /// When the pod was created.
+    pub started_at: Timestamp,
+    /// A hash of the Node's UID.
+    pub node: NodeHash,
+    /// A hash of the revoked keys, and of whether they are to be removed.
+    pub revocation: RevocationHash,
+    /// The node's last saved run at the time. Once another has ended, the answer may be out of date.
+    pub after: Option<RunId>,
 }
 
 /// What the agent is told, in its environment. Holds no secret.

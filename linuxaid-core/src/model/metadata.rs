@@ -12,7 +12,7 @@ pub const APP: &str = "linuxaid-agents";
 pub const APP_LABEL: &str = "app.kubernetes.io/name";
 /// On Jobs, pods and our Secrets: the release's full name.
 pub const RELEASE_LABEL: &str = "linuxaid-agents.obmondo.com/release";
-/// On Jobs and pods: `agent`.
+/// On Jobs and their pods `agent`, and on the pods of access-only work `access`.
 pub const COMPONENT_LABEL: &str = "linuxaid-agents.obmondo.com/component";
 /// On Jobs and pods: [`node_label`] of their node.
 pub const NODE_LABEL: &str = "linuxaid-agents.obmondo.com/node";

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use crate::model::status::{NodeStatus, PoolSpec, PoolStatus};
+use crate::model::{assignment::AccessOrder, names::Fingerprint};
 use crate::model::{assignment::Assignment, labels::Labels};
 
 /// An object's `resourceVersion`, which only grows within a kind.
@@ -28,6 +29,10 @@ pub enum Kind {
     JobWarning,
     /// All Nodes.
     Node,
+    /// `RevokedKey`s. Only an operator with an [`crate::ports::access::AccessCluster`] asks for them.
+    RevokedKey,
+    /// The pods of access-only work. The same holds for them.
+    AccessPod,
 }
 
 /// One object of any kind.
@@ -63,6 +68,10 @@ pub enum Body {
     JobWarning(JobWarning),
     /// A Node.
     Node(Box<Node>),
+    /// The key of a `RevokedKey`.
+    RevokedKey(Fingerprint),
+    /// A pod of access-only work.
+    AccessPod(Box<AccessPod>),
 }
 
 /// What a watch saw.
@@ -138,6 +147,17 @@ pub struct Pod {
     pub agent: Container,
 }
 
+/// A pod of access-only work.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AccessPod {
+    /// The node that it is bound to.
+    pub node: String,
+    /// What it was asked to do; none for a pod that we did not make.
+    pub order: Option<AccessOrder>,
+    /// The state of the agent's container.
+    pub agent: Container,
+}
+
 /// The state of the agent's container.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -153,8 +173,31 @@ pub enum Container {
     Running,
     /// It ended with this code.
     Exited(i32),
-    /// The pod failed, with this explanation, and the container has no exit code.
+    /// The pod failed, with this explanation, and the agent has no exit code of its own.
     Rejected(String),
+    /// The runtime could not start it, for this reason.
+    NotStarted(String),
+}
+
+impl Container {
+    /// A container that kubelet shows as terminated. `pod_message` says why its pod failed, as after an eviction.
+    ///
+    /// Where kubelet or the runtime ended it, `message` holds their words and not the agent's result.
+    pub fn terminated(exit_code: i32, reason: &str, message: &str, pod_message: &str) -> Self {
+        match reason {
+            "StartError" | "ContainerCannotRun" => Self::NotStarted(message.to_owned()),
+            _ if reason != "ContainerStatusUnknown" && !message.trim().is_empty() => Self::Exited(exit_code),
+            _ if !pod_message.is_empty() => Self::Rejected(pod_message.to_owned()),
+            "ContainerStatusUnknown" => Self::Rejected(message.to_owned()),
+            "OOMKilled" => Self::Rejected("The agent ran out of memory. Raise agentJob.resources.".to_owned()),
+            _ => Self::Exited(exit_code),
+        }
+    }
+
+    /// Whether the agent runs, or may yet start.
+    pub fn is_unfinished(&self) -> bool {
+        matches!(self, Self::Waiting { .. } | Self::Running)
+    }
 }
 
 /// The Job controller could not create a Job's pod.
@@ -177,6 +220,8 @@ pub struct Node {
     pub ready: bool,
     /// When that condition last changed.
     pub ready_changed_at: Timestamp,
+    /// The types of its other conditions that [`is_bad_condition`] holds for.
+    pub bad_conditions: Vec<String>,
     /// Its boot id.
     pub boot_id: String,
     /// `nodeInfo.operatingSystem`, such as `linux`.
@@ -193,8 +238,27 @@ pub struct Node {
     pub paused: Option<String>,
 }
 
+/// Whether a Node's condition other than `Ready` tells of a problem, as kubelet's and node-problem-detector's do while true.
+pub fn is_bad_condition(kind: &str, status: &str) -> bool {
+    match kind {
+        // News of k3s, RKE2, GKE and AKS.
+        "Ready" | "EtcdIsVoter" | "SysctlChanged" | "VMEventScheduled" => false,
+        // Such as the `KernelReady` of EKS.
+        _ if kind.ends_with("Ready") && !kind.ends_with("NotReady") => status == "False",
+        _ => status == "True",
+    }
+}
+
+impl Node {
+    pub(crate) fn is_paused(&self) -> bool {
+        self.paused.as_deref().is_some_and(|value| !value.eq_ignore_ascii_case("false"))
+    }
+}
+
 impl Kind {
-    /// Every kind.
+    /// The kinds that only access-only work and stored revocations need.
+    pub const OF_ACCESS: [Self; 2] = [Self::RevokedKey, Self::AccessPod];
+    /// Every other kind.
     pub const ALL: [Self; 8] =
         [Self::Settings, Self::Secret, Self::Pool, Self::Report, Self::Job, Self::Pod, Self::JobWarning, Self::Node];
 }
@@ -211,6 +275,8 @@ impl Body {
             Self::Pod(_) => Kind::Pod,
             Self::JobWarning(_) => Kind::JobWarning,
             Self::Node(_) => Kind::Node,
+            Self::RevokedKey(_) => Kind::RevokedKey,
+            Self::AccessPod(_) => Kind::AccessPod,
         }
     }
 }

@@ -5,6 +5,7 @@
 mod condition;
 mod node;
 mod pool;
+mod progress;
 mod revoked_key;
 mod row;
 
@@ -12,7 +13,8 @@ pub use super::state::State;
 pub use condition::{Condition, ConditionKind, ConditionReason, Stage, Truth};
 pub use node::{HistoryEntry, NewAccess, NodeDetails, NodeStatus, PlanEntry, Revocation, RunRecord};
 pub use pool::{
-    AcceptedRequest, Batch, Counts, PoolSpec, PoolStatus, Regression, RevocationStatus, RunRequest, Tier, Wave,
+    AcceptedRequest, Batch, Counts, Harm, PoolSpec, PoolStatus, Regression, RevocationStatus, RunRequest, Tier, Wave,
 };
+pub use progress::{NodeProgress, NodeStage};
 pub use revoked_key::RevokedKeySpec;
 pub use row::{Column, NODE_COLUMNS, NodeRow};

@@ -5,32 +5,32 @@ use super::{Activity, PoolContext, RolloutMember, Start, Trigger};
 use crate::model::assignment::{Assignment, Mode, Work};
 
 pub(super) fn starts<'a>(pool: &PoolContext, members: &[RolloutMember], next_runs: &[NextRun<'a>]) -> Vec<Start<'a>> {
-    let mut load = Load::default();
+    let mut load = Load { changes_control_plane: pool.view.control_plane.is_changing, ..Load::default() };
     for member in members {
-        match member.activity {
-            Activity::Starting(job) | Activity::Running(job) => load.add(member, job.mode),
-            // The pod of a dead node is never cleared away.
-            Activity::Occupied if member.node.ready => load.add(member, Mode::Enforce),
-            Activity::Occupied | Activity::Idle => {}
+        // The pod of a dead node is never cleared away.
+        if let Some(mode) =
+            member.activity.mode().filter(|_| member.node.ready || member.activity != Activity::Occupied)
+        {
+            load.add(member, mode);
         }
     }
     let can_start = |start: &Start| {
         let member = &members[start.member];
-        // Keys are removed before anything needs a Secret.
-        let has_secrets = pool.view.release.missing_secret.is_none() || start.trigger == Trigger::Revocation;
-        member.activity == Activity::Idle && member.is_reachable() && has_secrets
+        // A trial needs a write of the report for itself.
+        let can_be_stored = !(member.is_being_saved && matches!(start.work, Work::Trial(_)));
+        member.activity == Activity::Idle
+            && member.is_reachable()
+            && pool.view.release.missing_secret.is_none()
+            && can_be_stored
     };
     let mut starts: Vec<_> = next_runs.iter().filter_map(|next| next.start).filter(can_start).collect();
     let due_since = |start: &Start| next_runs[start.member].at.filter(|_| start.trigger >= Trigger::Retry);
     starts.sort_by_key(|start| (start.trigger, due_since(start)));
     let (most, most_enforcing) = (pool.view.limit(Mode::Report), pool.view.limit(Mode::Enforce));
-    starts.retain_mut(|start| {
+    starts.retain(|start| {
         let member = &members[start.member];
         let may_enforce = load.enforcing < most_enforcing && !(load.changes_control_plane && member.is_control_plane());
-        if start.trigger == Trigger::Revocation && start.work.mode() == Mode::Enforce && !may_enforce {
-            // The agent removes the keys itself, so they need not wait for Puppet's turn to enforce.
-            (start.work, start.request) = (Work::Converge(Mode::Report), None);
-        }
+
         let is_admitted = load.runs < most && (start.work.mode() == Mode::Report || may_enforce);
         if is_admitted {
             load.add(member, start.work.mode());

@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use super::{NodeState, PoolContext, RolloutMember, revocation, rollout::RolloutPhase};
 use crate::model::reason::{Class, Problem, Reason};
 use crate::model::status::{
-    Condition, ConditionKind, ConditionReason, Counts, PlanEntry, PoolStatus, RunRecord, Stage, State, Truth,
+    Condition, ConditionKind, ConditionReason, Counts, PlanEntry, PoolStatus, Regression, RunRecord, Stage, State,
+    Truth,
 };
 use crate::model::{assignment::Mode, text::clip};
 
@@ -35,11 +36,11 @@ pub(super) fn update(
 ) {
     let progress = count(pool, members, states, status);
     status.settings_hash = Some(pool.view.release.settings_hash);
-    status.revocation = pool.revocation.map(|_| revocation::status(members, states));
+    status.revocation = pool.revocation.map(|_| revocation::status(pool, members, states));
     let progressing = progressing(pool, &progress, status);
     let drafts = [
         (ConditionKind::Ready, ready(pool, &progress, &progressing)),
-        (ConditionKind::Halted, halted(pool, &progressing)),
+        (ConditionKind::Halted, halted(pool, status, &progressing)),
         (ConditionKind::Progressing, progressing),
         (ConditionKind::SettingsValid, settings_valid(pool)),
         (
@@ -71,6 +72,7 @@ fn count<'a>(
         counts.updated += u32::from(is_updated);
         counts.running += u32::from(state.running);
         counts.with_abandoned_accounts += u32::from(member.report.access.is_some_and(|it| it.abandoned_accounts > 0));
+        counts.with_new_access += u32::from(state.new_access.is_some());
         let is_stored = member.is_being_saved || member.report.plan == state.plan;
         counts.unplanned += u32::from(!is_stored || (member.is_reachable() && state.plan == PlanEntry::Unknown));
         progress.not_ready += u32::from(member.skip.is_none() && !member.node.ready);
@@ -101,7 +103,7 @@ fn is_updated(pool: &PoolContext, member: &RolloutMember) -> bool {
     };
     run.is_some_and(RunRecord::is_conclusive)
         && last.assignment.overlay == pool.view.release.overlay
-        && revocation::is_known(pool, member)
+        && last.assignment.revocation == pool.revocation
 }
 
 fn progressing(pool: &PoolContext, progress: &Progress, status: &PoolStatus) -> ConditionDraft {
@@ -124,7 +126,14 @@ fn progressing(pool: &PoolContext, progress: &Progress, status: &PoolStatus) -> 
             at(Stage::RollingOut, format!("{done} have finished {revision}."))
         }
         RolloutPhase::Soaking(until) => {
-            at(Stage::Soaking, format!("The changed nodes must stay Ready until {until:.0}."))
+            at(Stage::Soaking, format!("The changed nodes must stay well until {until:.0}."))
+        }
+        RolloutPhase::AwaitingControlPlane => {
+            let others = pool.view.control_plane.in_doubt.join(", ");
+            at(
+                Stage::RollingOut,
+                format!("{done} have finished {revision}. The next control-plane node waits until {others} is well."),
+            )
         }
         RolloutPhase::NoCanary => {
             let message = format!("Revision {revision} waits for a Ready, uncordoned node on which a run succeeds.");
@@ -135,21 +144,42 @@ fn progressing(pool: &PoolContext, progress: &Progress, status: &PoolStatus) -> 
             let message = format!("See `kubectl linuxaid plan`, then `kubectl linuxaid approve {revision}`.");
             at(Stage::AwaitingApproval, format!("Revision {revision} waits for approval. {message}"))
         }
-        RolloutPhase::Paused => at(Stage::Paused, format!("Revision {revision} waits for `kubectl linuxaid resume`.")),
-        RolloutPhase::Halted => {
-            let nodes =
-                status.regressions.iter().map(|regression| format!("{}: {}", regression.node, regression.message));
-            let advice = "Fix or revert the values, or try again with `kubectl linuxaid resume`.";
-            let nodes = nodes.take(3).collect::<Vec<_>>().join("\n");
-            at(Stage::Halted, format!("Revision {revision} broke {nodes}\n{advice}"))
+        RolloutPhase::Paused => {
+            let why = status
+                .paused_as
+                .as_ref()
+                .map(|name| format!(" Its nodes come from the paused pool {name}."))
+                .unwrap_or_default();
+            at(Stage::Paused, format!("Revision {revision} waits for `kubectl linuxaid resume`.{why}"))
         }
+        RolloutPhase::Halted => at(Stage::Halted, why_halted(pool, status, &revision)),
         RolloutPhase::Blocked => pool.view.obstacle.map_or_else(|| at(Stage::NoRevision, ""), refusal),
     }
 }
 
-fn halted(pool: &PoolContext, (_, _, message): &ConditionDraft) -> ConditionDraft {
+fn why_halted(pool: &PoolContext, status: &PoolStatus, revision: &str) -> String {
+    if status.state_lost {
+        return format!(
+            "Revision {revision} is held, because an earlier PoolRollout of these nodes was deleted with any halt or pause that it had. Look at the nodes and at `kubectl linuxaid plan`, then go on with `kubectl linuxaid resume`."
+        );
+    }
+    let nodes = status.regressions.iter().map(|regression| format!("{}: {}", regression.node, regression.message));
+    let nodes = nodes.take(3).collect::<Vec<_>>().join("\n");
+    let is_cause = |it: &Regression| pool.view.target.is_some_and(|target| target.inputs(&it.node) == it.inputs);
+    if status.regressions.iter().any(is_cause) {
+        format!(
+            "Revision {revision} broke {nodes}\nFix or revert the values, or try again with `kubectl linuxaid resume`."
+        )
+    } else {
+        format!(
+            "An earlier revision broke {nodes}\nA fix must be tried there first. Bring the node back, revert to the last revision that was rolled out, or go on with `kubectl linuxaid resume`."
+        )
+    }
+}
+
+fn halted(pool: &PoolContext, status: &PoolStatus, (_, _, message): &ConditionDraft) -> ConditionDraft {
     if pool.rollout.phase == RolloutPhase::Halted {
-        draft(true, ConditionReason::Regression, message)
+        draft(true, if status.state_lost { ConditionReason::StateLost } else { ConditionReason::Regression }, message)
     } else {
         draft(false, ConditionReason::NoHalt, "")
     }

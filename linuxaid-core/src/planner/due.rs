@@ -1,11 +1,14 @@
 //! Which run a node needs next, and when.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
-use super::{Clock, PoolContext, RolloutMember, Start, Trigger, member::is_later, revocation, rollout::RolloutPhase};
+use super::{Clock, PoolContext, RolloutMember, Start, Trigger, member::is_later, rollout::RolloutPhase};
 use crate::model::assignment::{Mode, Trial, Work};
-use crate::model::status::{RunRecord, State};
+use crate::model::status::{NodeStage, RunRecord, State};
 use crate::{planner::schedule, settings::revision::Revision};
+
+/// A report that is made this soon after its Node is the first one.
+const JOINING: SignedDuration = SignedDuration::from_mins(1);
 
 /// What a node needs, whether or not it can have it now.
 #[derive(Default)]
@@ -15,7 +18,7 @@ pub(super) struct NextRun<'a> {
     pub at: Option<Timestamp>,
 }
 
-pub(super) fn next_run<'a>(pool: &PoolContext<'_, 'a>, member: &RolloutMember, clock: &mut Clock) -> NextRun<'a> {
+pub(super) fn next_run<'a>(pool: &PoolContext<'_, 'a>, member: &RolloutMember<'a>, clock: &mut Clock) -> NextRun<'a> {
     let (Some(target), None) = (pool.view.target, member.skip) else { return NextRun::default() };
     let (revision, mode) = ordinary_run(pool, target, member);
     let interval = pool.view.settings.interval;
@@ -25,9 +28,7 @@ pub(super) fn next_run<'a>(pool: &PoolContext<'_, 'a>, member: &RolloutMember, c
     let at = slot.into_iter().chain(retry).min();
     let request = pool.requests.unserved(member);
 
-    let trigger = if revocation::is_due(pool, member, clock) {
-        Trigger::Revocation
-    } else if member.is_chosen {
+    let trigger = if member.is_chosen {
         Trigger::Trial
     } else if member.last_run().is_none() {
         Trigger::First
@@ -63,7 +64,7 @@ pub(super) fn next_run<'a>(pool: &PoolContext<'_, 'a>, member: &RolloutMember, c
         revision,
         work,
         request,
-        was_failing: member.was_failing(),
+        known_failures: member.known_failures(),
     };
     NextRun { start: Some(start), at }
 }
@@ -76,10 +77,10 @@ pub(super) fn ordinary_run<'a>(
 ) -> (&'a Revision, Mode) {
     let rollout = pool.rollout;
     let is_on_its_way = rollout.phase.is_moving() || rollout.phase == RolloutPhase::WindowClosed;
-    let (revision, may_enforce) = if let Some(run) = member.reached().filter(|_| member.moves()) {
-        // A failure is tried again only in a batch, where it can halt the rollout.
-        let is_judged = member.candidacy.is_none() && !member.declines() && !member.is_leaving();
-        (target, (run.class().is_none() || is_judged) && (is_on_its_way || rollout.phase == RolloutPhase::Paused))
+    let (revision, may_enforce) = if member.reached().is_some() && member.moves() {
+        // Anywhere else it is enforced only in a trial, which can halt the rollout.
+        let has_passed = matches!(member.stage(), Some(NodeStage::Soaking | NodeStage::Proven));
+        (target, has_passed && (is_on_its_way || rollout.phase == RolloutPhase::Paused))
     } else if member.moves() && member.is_ahead && is_on_its_way {
         // Going back for a moment would undo what the newer revision is about to do again.
         (target, false)
@@ -90,7 +91,17 @@ pub(super) fn ordinary_run<'a>(
         };
         rollout.stable.filter(|stable| !lacks_its_entry(stable)).map_or((target, false), |stable| (stable, true))
     };
-    let is_first_run = !member.report.established && rollout.stable.is_some_and(|stable| stable.id() == revision.id());
+    // A report that was deleted does not make a node new.
+    let is_new = |closed: Timestamp| {
+        member.node.created_at.as_second() >= closed.as_second()
+            || member
+                .report
+                .managed_since
+                .is_some_and(|since| since < closed.min(schedule::later(member.node.created_at, JOINING)))
+    };
+    let is_first_run = !member.report.established
+        && rollout.closed_since.is_some_and(is_new)
+        && rollout.stable.is_some_and(|stable| stable.id() == revision.id());
     (revision, if may_enforce && (rollout.is_window_open || is_first_run) { Mode::Enforce } else { Mode::Report })
 }
 

@@ -4,24 +4,15 @@ use std::ops::Deref;
 
 use jiff::Timestamp;
 
-use super::Member;
-use crate::model::hash::{EpochId, InputsHash};
+use super::{Member, control_plane, progress};
+use crate::model::hash::{EpochId, InputsHash, ShortHash};
 use crate::model::reason::{Class, Reason};
-use crate::model::status::{RunRecord, Tier};
+use crate::model::status::{NodeProgress, NodeStage, Regression, RunRecord, Tier};
 use crate::model::{assignment::Mode, observed::Node};
 use crate::settings::revision::Revision;
 
 const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
-const CONTROL_PLANE_LABELS: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
-/// Taints by which autoscalers and cloud providers announce that a node goes away.
-const LEAVING_TAINTS: [&str; 6] = [
-    "ToBeDeletedByClusterAutoscaler",
-    "karpenter.sh/disrupted",
-    "karpenter.sh/disruption",
-    "cloud.google.com/impending-node-termination",
-    "aws-node-termination-handler/spot-itn",
-    "node.kubernetes.io/out-of-service",
-];
+
 /// Systems without a shell or a package manager, by the start of their `osImage`.
 const SEALED_SYSTEMS: [&str; 2] = ["Talos", "Bottlerocket"];
 
@@ -38,6 +29,10 @@ pub(super) struct RolloutMember<'a> {
     pub enforced: Option<&'a RunRecord>,
     /// That run was on a revision that was not rolled out, and still is not.
     pub is_ahead: bool,
+    /// Its progress, where that is further than in its report.
+    pub new_progress: Option<Box<NodeProgress>>,
+    /// The pool lists it among its regressions.
+    pub has_regression: bool,
     /// Its place in the rollout, while that has yet to try it.
     pub candidacy: Option<Tier>,
     /// It is in the current batch and has not run for it.
@@ -59,7 +54,19 @@ impl<'a> RolloutMember<'a> {
         });
         let wanted = target.map(|revision| revision.inputs(member.name));
         let skip = skip(member.node);
-        Self { observed: member, index, skip, wanted, stable, enforced, is_ahead, candidacy: None, is_chosen: false }
+        Self {
+            observed: member,
+            index,
+            skip,
+            wanted,
+            stable,
+            enforced,
+            is_ahead,
+            new_progress: None,
+            has_regression: false,
+            candidacy: None,
+            is_chosen: false,
+        }
     }
 
     pub fn last_run(&self) -> Option<&'a RunRecord> {
@@ -76,14 +83,57 @@ impl<'a> RolloutMember<'a> {
         self.last_run().is_some_and(|run| run.class() == Some(Class::Skipped))
     }
 
-    /// Whether it is being drained or removed.
-    pub fn is_leaving(&self) -> bool {
-        let node = self.node;
-        node.deleting || node.unschedulable || node.taints.iter().any(|key| LEAVING_TAINTS.contains(&key.as_str()))
+    /// Whether a trial could start here and be judged.
+    pub fn can_take_a_trial(&self) -> bool {
+        self.is_reachable() && !self.declines() && !progress::is_being_removed(self.node)
     }
 
     pub fn is_control_plane(&self) -> bool {
-        CONTROL_PLANE_LABELS.iter().any(|label| self.node.labels.get(label).is_some())
+        control_plane::includes(self.node)
+    }
+
+    pub fn progress(&self) -> Option<&NodeProgress> {
+        self.new_progress.as_deref().or(self.observed.report.progress.as_deref())
+    }
+
+    pub fn is_at_risk(&self) -> bool {
+        self.progress().is_some_and(NodeProgress::is_at_risk)
+    }
+
+    /// Whether the current revision is proven here.
+    pub fn is_proven(&self) -> bool {
+        self.stage() == Some(NodeStage::Proven)
+    }
+
+    /// Its stage on the current revision, if that is the last one that was enforced here.
+    pub fn stage(&self) -> Option<NodeStage> {
+        self.progress().filter(|it| Some(it.inputs) == self.wanted && self.reached().is_some()).map(|it| it.stage)
+    }
+
+    /// Whether a regression is about this very node.
+    pub fn suffered(&self, regression: &Regression) -> bool {
+        regression.node == self.name && regression.uid.is_none_or(|uid| uid == self.identity.uid)
+    }
+
+    /// Gives it a place in a rollout whose first batch began at `since`, if that has yet to learn what it does here.
+    pub fn consider(&mut self, regressions: &[Regression], since: Timestamp) {
+        let regression = regressions.iter().find(|regression| self.suffered(regression));
+        self.has_regression = regression.is_some();
+        // A node on which Puppet fails before any change can prove nothing until a run succeeds there again.
+        let still_fails =
+            |run: &RunRecord| run.class() == Some(Class::Persistent) && !run.fails_anew() && !run.result.touched;
+        let is_stuck =
+            self.reached().is_some_and(still_fails) && self.last_run().is_some_and(|run| run.class().is_some());
+        let is_judged = self.is_proven() || is_stuck || regression.is_some_and(|it| Some(it.inputs) == self.wanted);
+        let is_drained = self.node.unschedulable && !self.has_regression;
+        let is_candidate = self.moves() && self.can_take_a_trial() && !(is_judged || is_drained || self.is_at_risk());
+        self.candidacy = is_candidate.then(|| self.tier(since));
+    }
+
+    /// Notes that the current revision is rolled out.
+    pub fn settle(&mut self) {
+        self.is_ahead &= self.stable == self.wanted;
+        (self.stable, self.candidacy) = (self.wanted, None);
     }
 
     pub fn zone(&self) -> &'a str {
@@ -116,28 +166,31 @@ impl<'a> RolloutMember<'a> {
         Some(run.assignment.inputs) == self.wanted
     }
 
-    /// Whether it fails on the last revision that was rolled out. A node that is ahead carries the answer with it.
-    pub fn was_failing(&self) -> bool {
-        self.stable.is_some()
-            && self.enforced.is_some_and(|run| {
-                let is_telling = run.is_conclusive() && !self.is_ahead;
-                if is_telling { run.class().is_some() } else { run.assignment.was_failing }
-            })
+    /// How it fails on the last revision that was rolled out, if it does. A node that is ahead carries the answer with it.
+    pub fn known_failures(&self) -> Option<&'a [ShortHash]> {
+        let run = self.enforced.filter(|_| self.stable.is_some())?;
+        if run.is_conclusive() && !self.is_ahead {
+            run.class().map(|_| run.failures.as_slice())
+        } else {
+            run.assignment.was_failing.then_some(&run.assignment.known_failures)
+        }
     }
 
-    /// Its place in a rollout whose first batch began at `since`.
-    pub fn tier(&self, since: Timestamp) -> Tier {
+    fn tier(&self, since: Timestamp) -> Tier {
         let last_class = self.last_run().and_then(RunRecord::class);
         let failed = self.enforced.is_some_and(|run| run.class() == Some(Class::Persistent));
-        if last_class == Some(Class::Transient) {
+        let is_unproven = self.progress().is_some_and(|it| it.stage == NodeStage::Unproven);
+        if self.has_regression {
+            Tier::Suspect
+        } else if last_class == Some(Class::Transient) {
             Tier::Flaky
-        } else if self.is_ahead && !self.was_failing() {
-            if failed { Tier::Suspect } else { Tier::Superseded }
+        } else if self.is_ahead && self.known_failures().is_none() {
+            if failed || is_unproven { Tier::Suspect } else { Tier::Superseded }
         } else if self.node.created_at > since || (self.enforced.is_none() && last_class == Some(Class::Persistent)) {
             Tier::Latecomer
         } else if self.is_control_plane() {
             Tier::ControlPlane
-        } else if self.was_failing() {
+        } else if self.known_failures().is_some() {
             Tier::Broken
         } else {
             Tier::Healthy
@@ -162,6 +215,6 @@ fn skip(node: &Node) -> Option<Reason> {
     if is_foreign || SEALED_SYSTEMS.iter().any(|name| node.os_image.starts_with(name)) {
         Some(Reason::UnsupportedOs)
     } else {
-        node.paused.as_deref().is_some_and(|value| !value.eq_ignore_ascii_case("false")).then_some(Reason::Paused)
+        node.is_paused().then_some(Reason::Paused)
     }
 }

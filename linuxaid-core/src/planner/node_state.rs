@@ -1,12 +1,15 @@
 //! What a node's report says beside its results.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{Activity, Clock, PoolContext, RolloutMember, due::NextRun, revocation};
-use crate::model::assignment::Mode;
 use crate::model::reason::{Class, Problem, Reason};
-use crate::model::status::{NodeStatus, PlanEntry, Revocation, RunRecord, State};
+use crate::model::status::{NewAccess, NodeStatus, PlanEntry, Revocation, RunRecord, State};
+use crate::model::{assignment::Mode, hash::RevocationHash};
 use crate::planner::schedule;
+
+/// How long an unmanaged way in counts as new.
+const NEW_FOR: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// The fields of a report that follow from the plan. They borrow their text, as most reports do not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +25,8 @@ pub struct NodeState<'a> {
     next_run: Option<Timestamp>,
     pub(super) plan: PlanEntry,
     pub(super) revocation: Option<Revocation>,
+    revocation_for: Option<RevocationHash>,
+    pub(super) new_access: Option<NewAccess>,
     has_preview: bool,
 }
 
@@ -33,7 +38,7 @@ impl<'a> NodeState<'a> {
         clock: &mut Clock,
     ) -> Self {
         let (state, cause) = state(pool, member, next, clock);
-        let confirmed = member.report.revocation.filter(|_| revocation::is_known(pool, member));
+
         Self {
             state,
             reason: cause.map(|(reason, _)| reason),
@@ -43,7 +48,9 @@ impl<'a> NodeState<'a> {
             running: member.activity.assignment().is_some(),
             next_run: next.at,
             plan: plan(member),
-            revocation: pool.revocation.map(|_| confirmed.unwrap_or(Revocation::Unconfirmed)),
+            revocation: revocation::of_node(pool, member),
+            revocation_for: member.report.revocation_for.filter(|_| revocation::is_known(pool, member)),
+            new_access: member.report.new_access.filter(|it| !clock.has_come(schedule::later(it.found_at, NEW_FOR))),
             has_preview: member.preview().is_some(),
         }
     }
@@ -60,6 +67,8 @@ impl<'a> NodeState<'a> {
             next_run: report.next_run,
             plan: report.plan,
             revocation: report.revocation,
+            revocation_for: report.revocation_for,
+            new_access: report.new_access,
             has_preview: report.preview.is_some(),
         };
         *self == stored
@@ -70,7 +79,9 @@ impl<'a> NodeState<'a> {
         (report.state, report.reason, report.message) = (self.state, self.reason, self.message.to_owned());
         (report.pool, report.zone) = (self.pool.to_owned(), self.zone.to_owned());
         (report.running, report.next_run) = (self.running, self.next_run);
-        (report.plan, report.revocation) = (self.plan, self.revocation);
+        (report.plan, report.revocation, report.revocation_for) = (self.plan, self.revocation, self.revocation_for);
+        report.other_way.take_if(|_| self.revocation != Some(Revocation::OtherWay));
+        report.new_access = self.new_access;
         report.preview.take_if(|_| !self.has_preview);
     }
 }

@@ -1,28 +1,41 @@
-//! Which nodes must run because a key was revoked, and where the keys remain.
+//! Which nodes need access-only work because a key was revoked, and where the keys remain.
 
-use super::{Clock, NodeState, PoolContext, RolloutMember, schedule};
-use crate::model::reason::Reason;
-use crate::model::status::{Revocation, RevocationStatus, State};
+use super::{Activity, NodeState, PoolContext, RolloutMember, Start};
+use crate::model::status::{Revocation, RevocationStatus};
+use crate::model::{assignment::Mode, reason::Reason};
 
 const NAMED_NODES: usize = 50;
 
-/// Whether the node's newest run was told of the keys that are revoked now.
+/// Whether the node's answer is about the keys that are revoked now.
 pub(super) fn is_known(pool: &PoolContext, member: &RolloutMember) -> bool {
-    member.last_run().is_some_and(|run| run.assignment.revocation == pool.revocation)
+    member.report.revocation_checked() == pool.revocation
 }
 
-/// A run that failed before it could look for the keys is repeated with back-off, whatever the reason.
-pub(super) fn is_due(pool: &PoolContext, member: &RolloutMember, clock: &mut Clock) -> bool {
-    let Some(run) = member.last_run().filter(|_| pool.revocation.is_some()) else { return false };
-    let never_looked = member.report.revocation == Some(Revocation::Unconfirmed)
-        && run.result.access.is_none()
-        && run.state() == State::Failed;
-    let wait = schedule::back_off(run.transient_failures.checked_sub(1).unwrap_or(u32::MAX));
-    !is_known(pool, member) || (never_looked && clock.has_come(schedule::later(run.finished_at, wait)))
+/// The node's answer. A run that does not know of the keys may put them back until it ends.
+pub(super) fn of_node(pool: &PoolContext, member: &RolloutMember) -> Option<Revocation> {
+    let answer = member.report.revocation.filter(|_| is_known(pool, member) && !may_put_back(pool, member));
+    pool.revocation.map(|_| answer.unwrap_or(Revocation::Unconfirmed))
 }
 
-pub(super) fn status(members: &[RolloutMember], states: &[NodeState]) -> RevocationStatus {
-    let mut status = RevocationStatus::default();
+/// The nodes that need access-only work. A first run does that work too.
+pub(super) fn due(pool: &PoolContext, members: &[RolloutMember], starts: &[Start]) -> Vec<usize> {
+    let is_due = |member: &&RolloutMember| {
+        let has_run = || {
+            member.activity.assignment().map_or_else(
+                || starts.iter().any(|start| start.member == member.index),
+                |job| job.revocation == pool.revocation,
+            )
+        };
+        // Such a Job is being withdrawn, or turns out to run.
+        let is_in_doubt = matches!(member.activity, Activity::Starting(_)) && may_put_back(pool, member);
+        let can_wait = is_known(pool, member) || is_in_doubt || (member.last_run().is_none() && has_run());
+        member.is_reachable() && !can_wait
+    };
+    pool.revocation.iter().flat_map(|_| members).filter(is_due).map(|member| member.index).collect()
+}
+
+pub(super) fn status(pool: &PoolContext, members: &[RolloutMember], states: &[NodeState]) -> RevocationStatus {
+    let mut status = RevocationStatus { keys: pool.view.release.revoked_keys, ..RevocationStatus::default() };
     for (member, state) in members.iter().zip(states) {
         let (count, names) = match state.revocation {
             // No sshd of ours runs there, and no run ever could confirm.
@@ -36,4 +49,8 @@ pub(super) fn status(members: &[RolloutMember], states: &[NodeState]) -> Revocat
         names.extend((names.len() < NAMED_NODES).then(|| member.name.to_owned()));
     }
     status
+}
+
+fn may_put_back(pool: &PoolContext, member: &RolloutMember) -> bool {
+    member.activity.assignment().is_some_and(|job| job.mode == Mode::Enforce && job.revocation != pool.revocation)
 }

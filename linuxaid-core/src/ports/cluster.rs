@@ -25,6 +25,11 @@ pub trait Cluster: Send + Sync {
     /// Waits until `changes` may have something. Must be safe to cancel.
     async fn changed(&self);
 
+    /// Reads a Node past any watch. After none, which also stands for a Node that is gone, all Nodes are listed.
+    async fn node(&self, _name: &str) -> Result<Option<Object>, ClusterError> {
+        Ok(None)
+    }
+
     /// Reads a Secret's content.
     async fn secret(&self, name: &str) -> Result<Option<SecretData>, ClusterError>;
 

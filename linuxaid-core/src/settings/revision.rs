@@ -49,12 +49,14 @@ pub struct Ingredients<'a> {
     pub code: &'a Code,
     /// The nodes whose own entries belong to this pool.
     pub nodes: &'a BTreeSet<String>,
+    /// As in [`Program::locks_earlier_accounts`].
+    pub locks_earlier_accounts: bool,
 }
 
 impl Revision {
     /// Merges and checks a pool's data.
     pub fn new(salt: &Salt, ingredients: &Ingredients) -> Result<Self, Problem> {
-        let Ingredients { settings, pool, secrets, code, nodes } = *ingredients;
+        let Ingredients { settings, pool, secrets, code, nodes, locks_earlier_accounts } = *ingredients;
         let merged = settings.pool_data(pool, secrets);
         let entries = nodes.iter().filter_map(|name| Some((name.clone(), settings.nodes.get(name)?.clone())));
         let content = Content {
@@ -67,7 +69,7 @@ impl Revision {
                 settings: settings.puppet_settings.clone(),
                 enc: settings.enc.clone(),
                 keep: settings.keep.clone(),
-                locks_earlier_accounts: false,
+                locks_earlier_accounts,
             },
             data: merged.data().clone(),
             secret_strings: merged.secret_strings(),
@@ -106,6 +108,11 @@ impl Revision {
     /// The revision's name.
     pub fn id(&self) -> RevisionId {
         self.id
+    }
+
+    /// Whether its hashes were made with this salt.
+    pub(crate) fn is_salted_with(&self, salt: &Salt) -> bool {
+        self.id.0 == ShortHash::of(&(salt, &self.content))
     }
 
     /// What Puppet runs.

@@ -9,9 +9,11 @@ use std::{
 
 use async_trait::async_trait;
 
-use crate::model::observed::{Body, Change, Job, JobPhase, Kind, Object, Secret, Version};
+use crate::model::observed::{AccessPod, Body, Change, Container, Job, JobPhase, Kind, Object, Secret, Version};
 use crate::model::reason::Problem;
+use crate::model::status::RevokedKeySpec;
 use crate::model::status::{NodeDetails, PoolStatus};
+use crate::ports::access::{AccessCluster, NewAccessPod};
 use crate::ports::cluster::{Cluster, ClusterError, Creation, Event, JobOutput, NewJob, ReportWrite, SecretData};
 
 /// A [`Cluster`] without controllers: the test makes pods and ends Jobs.
@@ -29,7 +31,9 @@ pub struct ClusterState {
     pub details: BTreeMap<String, NodeDetails>,
     /// Jobs that were created, each with its UID, for the test to take.
     pub new_jobs: Vec<(String, NewJob)>,
-    /// How agents ended, by the UID of their Job.
+    /// The same for pods of access-only work.
+    pub new_access_pods: Vec<NewAccessPod>,
+    /// How agents ended, by the UID of their Job or the name of their pod of access-only work.
     pub outputs: BTreeMap<String, JobOutput>,
     /// The time to live of Jobs, by UID.
     pub times_to_live: BTreeMap<String, u32>,
@@ -178,6 +182,10 @@ impl Cluster for FakeCluster {
         .await;
     }
 
+    async fn node(&self, name: &str) -> Result<Option<Object>, ClusterError> {
+        self.call(|state| Ok(state.get(Kind::Node, name).cloned()))
+    }
+
     async fn secret(&self, name: &str) -> Result<Option<SecretData>, ClusterError> {
         self.call(|state| Ok(state.secrets.get(name).cloned()))
     }
@@ -266,5 +274,35 @@ impl Cluster for FakeCluster {
 
     fn publish(&self, event: Event) {
         self.state().events.push(event);
+    }
+}
+
+#[async_trait]
+impl AccessCluster for FakeCluster {
+    async fn store_revoked_key(&self, key: &RevokedKeySpec) -> Result<Object, ClusterError> {
+        self.write(|state| {
+            let stored = state.get(Kind::RevokedKey, &key.object_name()).cloned();
+            Ok(stored.unwrap_or_else(|| state.put(&key.object_name(), Body::RevokedKey(key.fingerprint.clone()))))
+        })
+    }
+
+    async fn create_access_pod(&self, pod: &NewAccessPod) -> Result<Creation, ClusterError> {
+        self.write(|state| {
+            if let Some(problem) = &state.refusal {
+                return Ok(Creation::Rejected(problem.clone()));
+            }
+            state.new_access_pods.push(pod.clone());
+            let agent = Container::Waiting { reason: String::new(), message: String::new() };
+            let body = AccessPod { node: pod.node.clone(), order: Some(pod.order.clone()), agent };
+            Ok(Creation::Created(state.put(&pod.name, Body::AccessPod(Box::new(body)))))
+        })
+    }
+
+    async fn access_pod_output(&self, name: &str) -> Result<Option<JobOutput>, ClusterError> {
+        self.job_output(name).await
+    }
+
+    async fn delete_access_pod(&self, name: &str) -> Result<(), ClusterError> {
+        self.delete(Kind::AccessPod, name, None)
     }
 }

@@ -7,9 +7,11 @@ use linuxaid_core::inputs::{RunInputs, pod::INPUTS_KEY};
 use linuxaid_core::observed::{Body, Container, JobPhase, JobWarning, Kind, Pod};
 use linuxaid_core::outcome::{Outcome, wire};
 use linuxaid_core::ports::cluster::{JobOutput, NewJob};
+use linuxaid_core::reason::Class;
 use linuxaid_core::{assignment::Mode, testing::cluster::ClusterState};
 
-use crate::{host, world::World};
+use crate::host::{self, Harm};
+use crate::world::World;
 
 const START_TIME: SignedDuration = SignedDuration::from_secs(1);
 
@@ -21,6 +23,8 @@ pub struct Run {
     pub stage: Stage,
     /// What the agent found, once it has started.
     pub outcome: Option<Outcome>,
+    /// It has delivered a success or a persistent failure.
+    pub has_concluded: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +44,8 @@ pub enum Trouble {
     PodSecurity,
     ImagePull,
     Sidecar,
+    /// No container starts.
+    Runtime,
     /// The termination message is replaced.
     Forgery(&'static str),
 }
@@ -75,6 +81,15 @@ impl Run {
         state.put(&self.uid, Body::Pod(Pod { node: self.node().to_owned(), job_uid: self.uid.clone(), agent }));
     }
 
+    fn kill(&mut self, state: &mut ClusterState, agent: Container, now: Timestamp) {
+        if let Container::Exited(exit_code) = agent {
+            state.outputs.insert(self.uid.clone(), JobOutput { exit_code, ..JobOutput::default() });
+        }
+        self.set_pod(state, agent);
+        self.set_phase(state, JobPhase::Ended);
+        self.stage = Stage::Ended(now);
+    }
+
     fn set_phase(&self, state: &mut ClusterState, phase: JobPhase) {
         state.edit(Kind::Job, &self.job.name, |body| {
             if let Body::Job(job) = body {
@@ -92,7 +107,7 @@ impl World {
             let secret = state.secrets.get(&job.inputs_secret).expect("a Job's inputs exist before it does");
             let inputs = Arc::new(serde_json::from_slice(&secret[INPUTS_KEY]).unwrap());
             self.open_runs.push(self.runs.len());
-            self.runs.push(Run { uid, job, inputs, stage: Stage::Queued, outcome: None });
+            self.runs.push(Run { uid, job, inputs, stage: Stage::Queued, outcome: None, has_concluded: false });
         }
     }
 
@@ -102,19 +117,18 @@ impl World {
         let next = open.iter().filter_map(|index| self.advance(*index)).min();
         open.retain(|index| self.runs[*index].stage != Stage::Gone);
         self.open_runs = open;
-        next
+        std::mem::take(&mut self.begun).into_iter().for_each(|index| self.note_enforced(index));
+        next.into_iter().chain(self.run_access_pods()).min()
     }
 
     /// Ends the pods of a node without a word from their agents.
-    pub fn kill_pods(&mut self, node: &str) {
+    pub fn kill_pods(&mut self, node: &str, agent: Container) {
+        self.lose_sight_of(node, false);
         let mut state = self.cluster.state();
         for index in &self.open_runs {
             let run = &mut self.runs[*index];
             if run.node() == node && matches!(run.stage, Stage::Running(_)) && run.exists(&state) {
-                run.set_pod(&mut state, Container::Exited(255));
-                state.outputs.insert(run.uid.clone(), JobOutput { exit_code: 255, ..JobOutput::default() });
-                run.set_phase(&mut state, JobPhase::Ended);
-                run.stage = Stage::Ended(self.now);
+                run.kill(&mut state, agent.clone(), self.now);
             }
         }
     }
@@ -149,29 +163,41 @@ impl World {
                 run.set_pod(&mut state, waiting(if cannot_pull { "ErrImagePull" } else { "" }));
                 run.stage = Stage::Waiting(if cannot_pull { Timestamp::MAX } else { now + START_TIME });
             }
+            (Stage::Waiting(until), Some(_)) if until <= now && self.trouble == Some(Trouble::Runtime) => {
+                run.kill(&mut state, Container::terminated(128, "StartError", "runc: no space left", ""), now);
+            }
             (Stage::Waiting(until), Some(host))
                 if until <= now && state.secrets.contains_key(&run.job.inputs_secret) =>
             {
                 run.set_pod(&mut state, Container::Running);
                 run.outcome = Some(host.run(&run.job.briefing, &run.inputs));
                 run.stage = Stage::Running(now + host.run_time);
+                self.begun.extend(run.enforces().then_some(index));
             }
-            (Stage::Running(until), Some(_)) if until <= now => {
+            (Stage::Running(until), Some(host))
+                if until <= now && run.enforces() && host.harm == Some(Harm::KillsPod) && host.fault.is_none() =>
+            {
+                run.kill(&mut state, Container::Exited(137), now);
+            }
+            (Stage::Running(until), Some(host)) if until <= now => {
+                if run.enforces() && run.outcome.as_ref().is_some_and(|it| it.summary.problem.is_none()) {
+                    // Puppet may write its keys at any time of its run.
+                    host.let_in(&run.inputs);
+                }
+                let problem = run.outcome.as_ref().and_then(|it| it.summary.problem.as_ref());
+                run.has_concluded = problem.is_none_or(|it| it.reason.class() == Class::Persistent);
                 let sent = wire::encode(run.job.assignment.id, run.job.assignment.mode, run.outcome.as_ref().unwrap());
                 let message = if let Some(Trouble::Forgery(text)) = self.trouble { text.into() } else { sent.message };
                 let exit_code = sent.exit_code.into();
                 state.outputs.insert(
                     run.uid.clone(),
-                    JobOutput { exit_code, finished_at: Some(now), message, log: Some(sent.log) },
+                    JobOutput { exit_code, finished_at: Some(now + host.skew), message, log: Some(sent.log) },
                 );
                 run.set_pod(&mut state, Container::Exited(exit_code));
                 if self.trouble != Some(Trouble::Sidecar) {
                     run.set_phase(&mut state, JobPhase::Ended);
                 }
                 run.stage = Stage::Ended(now);
-                if run.enforces() && run.inputs.data.contains_key("kill") {
-                    self.dying.push((now + SignedDuration::from_secs(47), run.node().to_owned()));
-                }
             }
             _ => {}
         }

@@ -1,5 +1,7 @@
 //! What must hold after every pass of every simulated history. It is judged from the Jobs and the machines.
 
+use jiff::Timestamp;
+use serde_json::json;
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
@@ -7,11 +9,12 @@ use std::{
 
 use linuxaid_core::hash::{RevisionId, ShortHash};
 use linuxaid_core::observed::{Body, Kind};
-use linuxaid_core::reason::Class;
+use linuxaid_core::ssh_key;
 use linuxaid_core::status::{ConditionKind, State};
 
 use crate::controllers::{Run, Stage};
 use crate::world::World;
+use crate::{host, revocation::revoked_keys};
 
 /// The minutes after 09:00 UTC in which a history with a window has it closed.
 pub const CLOSED: Range<i64> = 12..35;
@@ -23,12 +26,15 @@ pub struct Invariants {
     pub is_manual: bool,
     pub has_windows: bool,
     pub approved: BTreeSet<RevisionId>,
-    /// Nodes that something befell, so that a failure there may prove nothing.
-    pub disturbed: BTreeSet<String>,
+
     /// Nodes that changed their pool.
     pub moved: BTreeSet<String>,
-    /// The first run after the last decision to try again.
-    pub second_chance: usize,
+    /// Whether a person has paused the first pool, under any of its names, and the default one.
+    pub is_paused: [bool; 2],
+    /// The first run after the last `resume`.
+    pub resumed: usize,
+    /// The first run after the values last went back to good ones.
+    pub went_back: usize,
 }
 
 impl Invariants {
@@ -51,6 +57,9 @@ impl Invariants {
         assert!(active.values().all(|runs| *runs <= self.limit), "over the limit of {}: {active:?}", self.limit);
         for (index, run) in world.runs.iter().enumerate().skip(first) {
             assert!(!busy.contains(run.node()), "two runs on {}", run.node());
+            let holds_revoked_key =
+                || ssh_key::find_all(&json!(run.inputs.data).to_string()).any(|key| revoked_keys(world).contains(&key));
+            assert!(!holds_revoked_key(), "a run was given a revoked key");
             if run.enforces() {
                 self.check_permission(world, run);
                 self.check_reach(world, index);
@@ -64,26 +73,47 @@ impl Invariants {
         assert_eq!(world.values["enforce"], true, "enforced in report-only");
         assert!(!self.is_manual || self.approved.contains(&revision), "enforced an unapproved revision");
         assert!(is_rolled_out || !pool.is(ConditionKind::Halted), "enforced a halted revision");
-        if self.has_windows && CLOSED.contains(&(run.job.assignment.started_at.as_second() % 86_400 / 60 - 9 * 60)) {
-            let is_new = self.disturbed.contains(run.node()) || !has_concluded(world, run.node());
+        assert!(
+            run.job.assignment.trial.is_none() || !self.is_paused[usize::from(is_default(run))],
+            "went on in a pause"
+        );
+        if self.has_windows && CLOSED.contains(&minute(run.job.assignment.started_at)) {
+            let is_new = world.node(run.node()).is_none_or(|node| CLOSED.contains(&minute(node.created_at)))
+                || !has_concluded(world, run);
             assert!(is_rolled_out && is_new, "enforced outside the window");
         }
     }
 
+    /// A harmful change stops at one node of a pool, or at two if the first gave no verdict. While a node that it
+    /// harmed is not healed, no other change harms another.
     fn check_reach(&self, world: &World, index: usize) {
         let run = &world.runs[index];
-        if !run.inputs.data.contains_key("fail") {
+        let does_not_compile = |run: &Run| run.inputs.data.contains_key("fail");
+        if host::harm(&run.inputs).is_none() && !does_not_compile(run) {
             return;
         }
-        let state = world.cluster.state();
-        let other = world.runs[self.second_chance.min(index)..index].iter().find(|other| {
-            other.enforces()
-                && other.job.assignment.revision == run.job.assignment.revision
-                && other.node() != run.node()
-                && (other.outcome.is_some() || other.is_active(&state))
-                && !self.disturbed.contains(other.node())
+        // The verdict of each other machine, which any of its runs may have given.
+        let mut others = BTreeMap::new();
+        for victim in world.victims.iter().filter(|victim| victim.run >= self.resumed) {
+            let other = &world.runs[victim.run];
+            let counts = if does_not_compile(other) {
+                other.job.assignment.revision == run.job.assignment.revision && victim.run >= self.went_back
+            } else {
+                let is_same_change = other.inputs.data.get("change") == run.inputs.data.get("change");
+                is_same_change || !(victim.is_healed || victim.gave_no_verdict || victim.run < self.went_back)
+            };
+            if counts && is_default(other) == is_default(run) && other.job.assignment.node != run.job.assignment.node {
+                *others.entry((other.job.assignment.node, &victim.node)).or_insert(false) |= victim.gave_no_verdict;
+            }
+        }
+        let has_had_it = world.victims.iter().any(|victim| {
+            world.runs[victim.run].job.assignment.node == run.job.assignment.node
+                && !victim.is_healed
+                && victim.run >= self.resumed
         });
-        assert!(other.is_none(), "a failing revision reached {} after {}", run.node(), other.unwrap().node());
+        let is_allowed = others.is_empty()
+            || (others.len() == 1 && (has_had_it || others.values().all(|gave_no_verdict| *gave_no_verdict)));
+        assert!(is_allowed, "harm reached {} after {others:?}", run.node());
     }
 }
 
@@ -108,8 +138,20 @@ fn is_on_its_node(world: &World, run: &Run) -> bool {
     state.get(Kind::Node, run.node()).is_some_and(|node| ShortHash::of_bytes(&node.uid) == run.job.assignment.node.0)
 }
 
-fn has_concluded(world: &World, node: &str) -> bool {
-    let state = world.cluster.state();
-    let mut history = state.details.get(node).into_iter().flat_map(|details| &details.history);
-    history.any(|entry| !entry.preview && entry.reason.is_none_or(|reason| reason.class() == Class::Persistent))
+/// Whether a run on this machine delivered a result that says something, and the operator was done with its Job.
+fn has_concluded(world: &World, run: &Run) -> bool {
+    world
+        .runs
+        .iter()
+        .filter(|other| other.job.assignment.node == run.job.assignment.node && !other.job.assignment.preview)
+        .any(|other| other.has_concluded && world.cluster.state().times_to_live.contains_key(&other.uid))
+}
+
+fn is_default(run: &Run) -> bool {
+    run.job.briefing.pool == "default"
+}
+
+/// The minutes since 09:00 UTC.
+fn minute(time: Timestamp) -> i64 {
+    time.as_second() % 86_400 / 60 - 9 * 60
 }

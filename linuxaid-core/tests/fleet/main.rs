@@ -1,8 +1,13 @@
 //! The use case "reconcile the fleet", against the fakes and a virtual clock.
 
+mod access_pods;
 mod controllers;
+mod harm;
+mod history;
 mod host;
 mod invariants;
+mod logins;
+mod proof;
 mod results;
 mod revocation;
 mod rollouts;

@@ -1,6 +1,6 @@
 //! How a revision reaches an enforcing pool, and what stops it.
 
-use linuxaid_core::observed::{Body, Kind};
+use linuxaid_core::observed::{Body, Container, Kind};
 use linuxaid_core::status::ConditionKind::{Halted, Progressing};
 use linuxaid_core::status::{PlanEntry, State};
 use linuxaid_core::{assignment::Mode, reason::Reason};
@@ -10,7 +10,7 @@ use crate::controllers::Trouble;
 use crate::world::{CONTROL_PLANE, World, ZONE};
 
 fn good(motd: &str) -> Value {
-    json!({ "hiera": { "motd": motd, "fail": null, "kill": null } })
+    json!({ "hiera": { "motd": motd, "fail": null, "harm": null } })
 }
 
 fn bad(motd: &str) -> Value {
@@ -110,7 +110,7 @@ fn resume_tries_again() {
 #[test]
 fn a_revision_that_takes_its_canary_down_halts() {
     let mut world = World::enforced(3, json!({}));
-    world.upgrade(json!({ "hiera": { "motd": "v2", "kill": true } }));
+    world.upgrade(json!({ "hiera": { "motd": "v2", "harm": "Outage" } }));
     world.wait(100);
     world.set_ready("n0", true);
     world.wait(1000);
@@ -356,7 +356,7 @@ fn a_run_that_was_cut_off_as_the_window_closed_is_repeated_when_it_opens() {
     world.wait(595 - world.now.as_second() % 3600);
     world.reboot("n0");
     world.wait(3);
-    world.kill_pods("n0");
+    world.kill_pods("n0", Container::Exited(255));
     world.wait(24 * 3600);
     assert_eq!(world.log(), ["n0:v1", "n0:v1?", "n0:v1"]);
 }

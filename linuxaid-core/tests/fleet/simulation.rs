@@ -1,78 +1,31 @@
 //! Seeded random histories of a fleet. `LINUXAID_HISTORIES` sets how many there are.
 
-use std::{cell::RefCell, iter::repeat_n, rc::Rc};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    iter::repeat_n,
+    rc::Rc,
+};
 
+use linuxaid_core::observed::{Body, Container};
 use linuxaid_core::reason::{Problem, Reason};
 use linuxaid_core::status::{ConditionKind, RunRequest};
+use linuxaid_core::status::{RevokedKeySpec, Stage};
 use linuxaid_core::{observed::Kind, testing::cluster::Fate};
 use proptest::{
-    collection::vec,
     prelude::*,
-    sample::{Index, select, subsequence},
-    test_runner::{Config, RngSeed, TestRunner},
+    test_runner::{Config, RngSeed, TestError, TestRunner},
 };
 use serde_json::{Value, json};
 
+use crate::history::{Event, Flaw, History, Mishap, history};
 use crate::invariants::{CLOSED, Invariants, check_reports};
+use crate::revocation::{fingerprint, revoked_keys};
 use crate::world::{CONTROL_PLANE, World, ZONE};
 use crate::{controllers::Trouble, revocation::key};
 
 /// Beyond this size a history has no slots, as each node's own would cost several passes over all.
 const LARGE: usize = 100;
-const POOLS: [&str; 2] = ["gpu", "default"];
-/// Lagging settings would only delay the history's own edits.
-const WATCHES: [Kind; 6] = [Kind::Job, Kind::Pod, Kind::Report, Kind::Pool, Kind::Node, Kind::Secret];
-
-#[derive(Clone, Debug)]
-struct History {
-    nodes: usize,
-    limit: usize,
-    is_manual: bool,
-    has_windows: bool,
-    /// Else the events befall the first rollout.
-    starts_converged: bool,
-    /// Each with the seconds that pass after it.
-    events: Vec<(Event, i64)>,
-}
-
-#[derive(Clone, Debug)]
-enum Event {
-    Join,
-    OnNode(Index, Mishap),
-    /// New data, with this key set too.
-    Edit(Option<&'static str>),
-    Revert,
-    Push,
-    GitDown(bool),
-    Enforce(bool),
-    Approve,
-    Pause(bool),
-    Resume,
-    Request {
-        report_only: bool,
-    },
-    Revoke(u8),
-    ApiErrors(Vec<Fate>),
-    Lag(Vec<Kind>),
-    LoseWatch(Kind),
-    Trouble(Option<Trouble>),
-    /// After this many more calls.
-    Crash(usize),
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Mishap {
-    Deleted,
-    Recreated,
-    Rebooted,
-    Ready(bool),
-    Cordoned,
-    Moved,
-    JobDeleted,
-    Fault(Option<Reason>),
-    Drifted,
-    GotAnEntry,
-}
 
 #[test]
 fn small_fleets_keep_every_rule_and_converge() {
@@ -88,7 +41,7 @@ fn large_fleets_keep_every_rule_and_converge() {
 fn a_canary_whose_job_ended_without_a_pod_makes_way_for_another() {
     let events = vec![
         (Event::Trouble(Some(Trouble::SlowController)), 0),
-        (Event::Edit(Some("fail")), 0),
+        (Event::Edit(Some(Flaw::DoesNotCompile)), 0),
         (Event::Lag(vec![Kind::Report]), 1),
         (Event::ApiErrors(vec![Fate::Succeeds, Fate::Succeeds, Fate::LosesItsAnswer]), 900),
         (Event::Crash(0), 0),
@@ -113,47 +66,12 @@ fn simulate(cases: u32, histories: impl Strategy<Value = History>) {
         Simulation::new(&history).run(history);
         Ok(())
     });
+    if let Err(TestError::Fail(_, history)) = &result {
+        let mut simulation = Simulation::new(history);
+        simulation.narrate();
+        simulation.run(history.clone());
+    }
     result.unwrap_or_else(|failure| panic!("{failure:?}"));
-}
-
-fn history(
-    nodes: impl Strategy<Value = usize>,
-    limit: impl Strategy<Value = usize>,
-    events: usize,
-) -> impl Strategy<Value = History> {
-    let faults = [None, Some(Reason::PackageLock), Some(Reason::ResourceFailed), Some(Reason::DisabledOnHost)];
-    let mut mishaps =
-        vec![Mishap::Deleted, Mishap::Recreated, Mishap::Rebooted, Mishap::Ready(false), Mishap::Ready(true)];
-    mishaps.extend([Mishap::Cordoned, Mishap::Moved, Mishap::JobDeleted, Mishap::Drifted, Mishap::GotAnEntry]);
-    mishaps.extend(faults.map(Mishap::Fault));
-    let fates = select(&[Fate::Succeeds, Fate::Succeeds, Fate::Fails, Fate::LosesItsAnswer][..]);
-    let event = prop_oneof![
-        8 => (any::<Index>(), select(mishaps)).prop_map(|(node, mishap)| Event::OnNode(node, mishap)),
-        6 => select(&[None, None, Some("fail"), Some("fail"), Some("kill")][..]).prop_map(Event::Edit),
-        4 => select(vec![Event::Join, Event::Join, Event::Revert, Event::Push, Event::Resume]),
-        4 => Just(Event::Approve),
-        1 => any::<bool>().prop_map(Event::GitDown),
-        1 => prop::bool::weighted(0.7).prop_map(Event::Enforce),
-        1 => prop::bool::weighted(0.4).prop_map(Event::Pause),
-        1 => any::<bool>().prop_map(|report_only| Event::Request { report_only }),
-        1 => (1..=3_u8).prop_map(Event::Revoke),
-        2 => vec(fates, 1..40).prop_map(Event::ApiErrors),
-        2 => prop_oneof![Just(Vec::new()), subsequence(&WATCHES[..], 1..=3)].prop_map(Event::Lag),
-        1 => select(&WATCHES[..]).prop_map(Event::LoseWatch),
-        1 => select(&[None, None, Some(Trouble::SlowController), Some(Trouble::ImagePull)][..]).prop_map(Event::Trouble),
-        2 => (0..12_usize).prop_map(Event::Crash),
-    ];
-    let events = vec((event, select(&[0, 0, 1, 5, 12, 60, 150, 900][..])), 1..=events);
-    (nodes, limit, prop::bool::weighted(0.3), prop::bool::weighted(0.3), prop::bool::weighted(0.75), events).prop_map(
-        |(nodes, limit, is_manual, has_windows, starts_converged, events)| History {
-            nodes,
-            limit,
-            is_manual,
-            has_windows,
-            starts_converged,
-            events,
-        },
-    )
 }
 
 struct Simulation {
@@ -162,6 +80,9 @@ struct Simulation {
     /// Makes names unique.
     counter: usize,
     last_good: Value,
+    /// For how many more events the operator is down.
+    down_for: usize,
+    is_narrated: bool,
 }
 
 impl Simulation {
@@ -184,9 +105,41 @@ impl Simulation {
         let invariants = Rc::new(RefCell::new(Invariants { limit, is_manual, has_windows, ..Invariants::default() }));
         let shared = Rc::clone(&invariants);
         world.check = Box::new(move |world, first| shared.borrow().check_starts(world, first));
-        let mut simulation = Self { last_good: world.values["hiera"].clone(), world, invariants, counter: 0 };
+        let mut simulation = Self {
+            last_good: world.values["hiera"].clone(),
+            world,
+            invariants,
+            counter: 0,
+            down_for: 0,
+            is_narrated: false,
+        };
         (0..nodes).for_each(|_| simulation.happen(Event::Join));
         simulation
+    }
+
+    /// Prints each event, each run and each change of a rollout, for the smallest history that fails.
+    fn narrate(&mut self) {
+        self.is_narrated = true;
+        let (invariants, told) = (Rc::clone(&self.invariants), RefCell::new(BTreeMap::new()));
+        self.world.check = Box::new(move |world, first| {
+            let pools = pools(world).map(|name| (name.clone(), world.pool(&name))).map(|(name, pool)| {
+                let why = pool.condition(ConditionKind::Progressing).map(|it| it.message.clone());
+                (name, format!("{why:?}, without a verdict: {}", pool.without_verdict.len()))
+            });
+            let reports = world.names(Kind::Report).into_iter().map(|node| {
+                (node.clone(), format!("{:?}", world.report(&node).progress.map(|it| (it.stage, it.is_repeat))))
+            });
+            for (name, text) in reports.chain(pools) {
+                if told.borrow_mut().insert(name.clone(), text.clone()).as_ref() != Some(&text) {
+                    println!("{:.0}   {name}: {text}", world.now);
+                }
+            }
+            for run in &world.runs[first..] {
+                let job = &run.job.assignment;
+                println!("{:.0}   {} runs {} ({}): {:?}", world.now, run.node(), run.motd(), job.revision, job.work());
+            }
+            invariants.borrow().check_starts(world, first);
+        });
     }
 
     fn run(mut self, history: History) {
@@ -197,27 +150,31 @@ impl Simulation {
             self.happen(event);
             self.world.wait(seconds);
             check_reports(&self.world);
+            self.down_for = self.down_for.saturating_sub(1);
+            if self.down_for == 0 && !self.world.has_operator() {
+                self.world.restart_operator();
+            }
         }
         self.stop_faults();
         self.converge();
+        let revoked = revoked_keys(&self.world);
+        let keys: BTreeSet<_> = (1..=3).map(fingerprint).filter(|key| !revoked.contains(key)).collect();
         for (name, host) in &self.world.hosts {
             let own = &self.world.values["nodes"][name]["hiera"];
             assert_eq!(host.motd, *own.get("motd").unwrap_or(&self.world.values["hiera"]["motd"]), "{name} is behind");
-            assert_eq!(
-                host.keys.len(),
-                3 - self.world.values["revokedKeys"].as_array().map_or(0, Vec::len),
-                "{name}'s keys"
-            );
+            assert_eq!(host.keys, keys, "{name}'s keys");
         }
         assert_eq!(self.world.names(Kind::Report), self.world.names(Kind::Node));
     }
 
     fn happen(&mut self, event: Event) {
         self.counter += 1;
-        let (world, number) = (&mut self.world, self.counter);
-        if matches!(event, Event::Resume | Event::Enforce(_) | Event::Edit(_) | Event::Revert | Event::GitDown(_)) {
-            self.invariants.borrow_mut().second_chance = world.runs.len();
+        if self.is_narrated {
+            println!("{:.0} {event:?}", self.world.now);
         }
+        let (world, number) = (&mut self.world, self.counter);
+        let pools = pools(world);
+        let mut invariants = self.invariants.borrow_mut();
         match event {
             Event::Join => {
                 let role = if number % 11 == 2 && number < 30 {
@@ -232,15 +189,19 @@ impl Simulation {
             Event::OnNode(_, _) if world.hosts.is_empty() => {}
             Event::OnNode(index, mishap) => {
                 let node = world.hosts.keys().nth(index.index(world.hosts.len())).unwrap().clone();
+                drop(invariants);
                 self.befall(&node, mishap);
             }
             Event::Edit(flaw) => {
-                world.upgrade(json!({ "hiera": { "motd": format!("v{number}"), "fail": (flaw == Some("fail")).then_some(true), "kill": (flaw == Some("kill")).then_some(true) } }));
+                let harm = if let Some(Flaw::Harms(harm)) = flaw { Some(harm) } else { None };
+                let (name, fail) = (format!("v{number}"), (flaw == Some(Flaw::DoesNotCompile)).then_some(true));
+                world.upgrade(json!({ "hiera": { "motd": name, "change": name, "fail": fail, "harm": harm } }));
                 if flaw.is_none() {
                     self.last_good = world.values["hiera"].clone();
                 }
             }
             Event::Revert => {
+                invariants.went_back = world.runs.len();
                 world.values["hiera"] = self.last_good.clone();
                 world.upgrade(json!({}));
             }
@@ -249,15 +210,44 @@ impl Simulation {
                 world.git.state().fault = is_down.then(|| Problem::new(Reason::GitError, "down"))
             }
             Event::Enforce(enforce) => world.upgrade(json!({ "enforce": enforce })),
-            Event::Approve => POOLS.into_iter().for_each(|pool| {
+            Event::Approve => pools.iter().for_each(|pool| {
                 let revision = world.pool(pool).revision;
-                self.invariants.borrow_mut().approved.extend(revision);
+                invariants.approved.extend(revision);
                 world.steer(pool, |spec| spec.approved_revision = revision);
             }),
-            Event::Pause(paused) => world.steer("default", |spec| spec.paused = paused),
-            Event::Resume => {
-                POOLS.into_iter().for_each(|pool| world.steer(pool, |spec| spec.resume = number.to_string()))
+            Event::Pause(paused) => {
+                for (pool, is_paused) in pools.iter().zip(&mut invariants.is_paused) {
+                    *is_paused = paused && world.names(Kind::Pool).contains(pool);
+                    world.steer(pool, |spec| spec.paused = paused);
+                }
             }
+            Event::Resume => {
+                invariants.is_paused = [false; 2];
+                invariants.resumed = world.runs.len();
+                pools.iter().for_each(|pool| world.steer(pool, |spec| spec.resume = number.to_string()));
+            }
+            Event::RenamePool => {
+                world.upgrade(json!({ "pools": [{ "name": format!("gpu{number}"), "nodeSelector": "gpu" }] }))
+            }
+            Event::DeletePool(index) => world.cluster.state().delete(Kind::Pool, &pools[index.index(2)]),
+            Event::DeleteSalt { is_reinstall } => {
+                let doomed = |name: &&String| name.ends_with("salt") || (is_reinstall && name.contains("revision"));
+                world
+                    .names(Kind::Secret)
+                    .iter()
+                    .filter(doomed)
+                    .for_each(|name| world.cluster.state().delete(Kind::Secret, name));
+                world.restart_operator();
+            }
+            Event::OperatorDown => {
+                world.stop_operator();
+                self.down_for = 2;
+            }
+            Event::RevokeByObject(number) => {
+                let spec = RevokedKeySpec { fingerprint: fingerprint(number), comment: String::new() };
+                world.cluster.state().put(&spec.object_name(), Body::RevokedKey(spec.fingerprint));
+            }
+            Event::RollBackRevocations => world.upgrade(json!({ "revokedKeys": null })),
             Event::Request { report_only } => {
                 let request = RunRequest { report_only, ..RunRequest::default() };
                 world.steer("default", |spec| drop(spec.runs.insert(number.to_string(), request)));
@@ -271,6 +261,7 @@ impl Simulation {
             Event::LoseWatch(kind) => world.cluster.state().lose_watch(kind),
             Event::Trouble(trouble) => world.trouble = trouble,
             Event::Crash(calls) => {
+                drop(invariants);
                 world.cluster.state().fates =
                     repeat_n(Fate::Succeeds, calls).chain(repeat_n(Fate::Fails, 500)).collect();
                 world.wait(12);
@@ -281,10 +272,11 @@ impl Simulation {
     }
 
     fn befall(&mut self, node: &str, mishap: Mishap) {
-        let (world, mut invariants) = (&mut self.world, self.invariants.borrow_mut());
-        if !matches!(mishap, Mishap::Drifted) {
-            invariants.disturbed.insert(node.to_owned());
+        if self.is_narrated {
+            println!("  on {node}");
         }
+        let (world, mut invariants) = (&mut self.world, self.invariants.borrow_mut());
+
         match mishap {
             Mishap::Deleted => world.delete_node(node),
             Mishap::Recreated => {
@@ -295,11 +287,24 @@ impl Simulation {
             Mishap::Rebooted => world.reboot(node),
             Mishap::Ready(ready) => world.set_ready(node, ready),
             Mishap::Cordoned => world.edit_node(node, |node| node.unschedulable = true),
+            Mishap::Moved if world.node(node).is_some_and(|node| node.labels.get("gpu").is_some()) => {}
             Mishap::Moved => {
+                world.lose_sight_of(node, true);
                 world.edit_node(node, |node| node.labels = [("gpu", "")].into_iter().collect());
                 invariants.moved.insert(node.to_owned());
             }
-            Mishap::JobDeleted => world.cluster.state().delete(Kind::Job, &format!("la-{node}")),
+            Mishap::JobDeleted => {
+                world.lose_sight_of(node, false);
+                world.cluster.state().delete(Kind::Job, &format!("la-{node}"));
+            }
+            Mishap::ReportDeleted => world.cluster.state().delete(Kind::Report, node),
+            Mishap::PodKilled => world.kill_pods(node, Container::Exited(137)),
+            Mishap::ScaledDown => {
+                world.lose_sight_of(node, false);
+                world.edit_node(node, |node| node.taints.push("ToBeDeletedByClusterAutoscaler".into()));
+            }
+            Mishap::Skewed(seconds) => world.host(node).skew = jiff::SignedDuration::from_secs(seconds),
+            Mishap::BrokenResource(is_broken) => world.host(node).has_broken_resource = is_broken,
             Mishap::Fault(fault) => world.host(node).fault = fault,
             Mishap::Drifted => world.host(node).motd = "edited".into(),
             Mishap::GotAnEntry => {
@@ -309,18 +314,21 @@ impl Simulation {
     }
 
     fn stop_faults(&mut self) {
+        if !self.world.has_operator() {
+            self.world.restart_operator();
+        }
         let calm = [Event::Lag(Vec::new()), Event::ApiErrors(Vec::new()), Event::Trouble(None), Event::GitDown(false)];
         calm.into_iter()
             .chain([Event::Revert, Event::Enforce(true), Event::Pause(false)])
             .for_each(|event| self.happen(event));
         for node in self.world.hosts.keys().cloned().collect::<Vec<_>>() {
             let host = self.world.host(&node);
-            let needs_a_run = host.fault.take().is_some() || host.motd == "edited";
-            if self.invariants.borrow().disturbed.contains(&node) || needs_a_run {
-                self.world.edit_node(&node, |node| node.unschedulable = false);
-                if self.world.hosts.len() > LARGE {
-                    self.world.reboot(&node);
-                }
+            let was_failing = host.fault.take().is_some() | std::mem::take(&mut host.has_broken_resource);
+            let needs_a_run = was_failing || host.motd == "edited";
+            if self.world.node(&node).is_some_and(|node| !node.taints.is_empty()) {
+                self.world.delete_node(&node);
+            } else if needs_a_run && self.world.hosts.len() > LARGE {
+                self.world.reboot(&node);
             }
         }
     }
@@ -328,12 +336,17 @@ impl Simulation {
     /// Does what people must, which is to approve, resume and repair nodes, until all is as the values say.
     fn converge(&mut self) {
         let is_done = |world: &World| {
-            POOLS.iter().all(|pool| world.pool(pool).is(ConditionKind::Ready) && world.pool(pool).counts.skipped == 0)
-                && world.dying.is_empty()
+            pools(world)
+                .iter()
+                .all(|pool| world.pool(pool).is(ConditionKind::Ready) && world.pool(pool).counts.skipped == 0)
+                && world.fuses.is_empty()
                 && world.hosts.values().all(|host| host.is_up && host.motd != "edited")
         };
         for _ in 0..100 {
             for node in self.world.hosts.keys().cloned().collect::<Vec<_>>() {
+                if self.world.node(&node).is_some_and(|node| node.unschedulable) {
+                    self.world.edit_node(&node, |node| node.unschedulable = false);
+                }
                 self.world.set_ready(&node, true);
             }
             self.world.wait(300);
@@ -341,10 +354,18 @@ impl Simulation {
                 return check_reports(&self.world);
             }
             self.happen(Event::Approve);
-            if POOLS.iter().any(|pool| self.world.pool(pool).is(ConditionKind::Halted)) {
+            self.happen(Event::Pause(false));
+            if pools(&self.world)
+                .iter()
+                .any(|pool| matches!(self.world.pool(pool).stage(), Some(Stage::Halted | Stage::Paused)))
+            {
                 self.happen(Event::Resume);
             }
         }
-        panic!("the fleet does not converge: {:?}", POOLS.map(|pool| self.world.pool(pool)));
+        panic!("the fleet does not converge: {:?}", pools(&self.world).map(|pool| self.world.pool(&pool)));
     }
+}
+
+fn pools(world: &World) -> [String; 2] {
+    [world.values["pools"][0]["name"].as_str().unwrap().to_owned(), "default".to_owned()]
 }

@@ -2,12 +2,13 @@
 
 use std::{fs, path::Path};
 
+use linuxaid_core::hash::RevocationHash;
 use linuxaid_core::observed::{Body, Pool, Secret};
 use linuxaid_core::status::{NodeDetails, NodeStatus};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::world::World;
+use crate::{revocation::revoked_keys, world::World};
 
 #[test]
 fn a_halted_rollout_of_every_release_goes_on_where_it_was() {
@@ -17,7 +18,8 @@ fn a_halted_rollout_of_every_release_goes_on_where_it_was() {
     assert!(!releases.is_empty());
     for stored in releases {
         let mut world = restore(&stored);
-        let before = world.pool("default");
+        let mut before = world.pool("default");
+        before.revocation.iter_mut().for_each(|it| it.keys = RevocationHash::of_keys(&revoked_keys(&world)));
         world.wait(60);
         assert_eq!((world.pool("default"), world.log()), (before, Vec::<String>::new()));
         world.join("new", &[]);

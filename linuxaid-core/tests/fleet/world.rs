@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::{FutureExt, executor::block_on};
 use jiff::{SignedDuration, Timestamp};
 use linuxaid_core::fleet::{Operator, ReconcileError, Release};
+use linuxaid_core::observed::Container;
 use linuxaid_core::observed::{Body, Kind, Node};
 use linuxaid_core::status::{ConditionKind, NodeStatus, PoolSpec, PoolStatus, State};
 use linuxaid_core::testing::{cluster::FakeCluster, git::FakeGit};
@@ -13,6 +14,7 @@ use serde_json::{Value, json};
 
 use crate::controllers::{Run, Trouble};
 use crate::host::Host;
+use crate::{access_pods::AccessPod, harm::Victim};
 
 pub const CONTROL_PLANE: (&str, &str) = ("node-role.kubernetes.io/control-plane", "");
 pub const ZONE: &str = "topology.kubernetes.io/zone";
@@ -30,8 +32,16 @@ pub struct World {
     /// Those that have not gone.
     pub open_runs: Vec<usize>,
     pub trouble: Option<Trouble>,
-    /// Nodes that are about to go NotReady.
-    pub dying: Vec<(Timestamp, String)>,
+    /// The enforcing runs that have begun in this step.
+    pub begun: Vec<usize>,
+    /// When harm will show on which machine.
+    pub fuses: Vec<(Timestamp, String)>,
+    pub victims: Vec<Victim>,
+    /// When the operator was last down, or its API server or watches were not well.
+    pub impaired_at: Timestamp,
+    pub access_pods: Vec<AccessPod>,
+    /// The node of each pod of access-only work so far.
+    pub access_log: Vec<String>,
     pub restarted_at: Option<Timestamp>,
     /// Why the last pass that could not start could not.
     pub error: Option<ReconcileError>,
@@ -62,7 +72,12 @@ impl World {
             runs: Vec::new(),
             open_runs: Vec::new(),
             trouble: None,
-            dying: Vec::new(),
+            begun: Vec::new(),
+            fuses: Vec::new(),
+            victims: Vec::new(),
+            impaired_at: now,
+            access_pods: Vec::new(),
+            access_log: Vec::new(),
             restarted_at: None,
             error: None,
             failed_calls: 0,
@@ -96,8 +111,12 @@ impl World {
     pub fn restart_operator(&mut self) {
         let entropy = [self.now.as_second() as u8; 32];
         let release = Release { name: "la".into(), restarted_at: self.restarted_at, entropy };
-        (self.operator, self.wake_at) =
-            (Some(Operator::new(self.cluster.clone(), self.git.clone(), release)), self.now);
+        let operator = Operator::new(self.cluster.clone(), self.git.clone(), release).with_access(self.cluster.clone());
+        (self.operator, self.wake_at, self.impaired_at) = (Some(operator), self.now, self.now);
+    }
+
+    pub fn has_operator(&self) -> bool {
+        self.operator.is_some()
     }
 
     pub fn stop_operator(&mut self) {
@@ -112,10 +131,19 @@ impl World {
     }
 
     pub fn delete_node(&mut self, name: &str) {
+        self.lose_sight_of(name, true);
         self.cluster.state().delete(Kind::Node, name);
+        self.cluster.state().delete(Kind::Report, name);
         self.hosts.remove(name);
-        self.dying.retain(|(_, node)| node != name);
+        self.fuses.retain(|(_, node)| node != name);
         self.run_controllers();
+    }
+
+    pub fn node(&self, name: &str) -> Option<Node> {
+        match &self.cluster.state().get(Kind::Node, name)?.body {
+            Body::Node(node) => Some((**node).clone()),
+            _ => None,
+        }
     }
 
     pub fn edit_node(&mut self, name: &str, change: impl FnOnce(&mut Node)) {
@@ -127,14 +155,17 @@ impl World {
     }
 
     pub fn set_ready(&mut self, name: &str, ready: bool) {
-        let now = self.now;
+        let now = self.now + self.host(name).skew;
         if std::mem::replace(&mut self.host(name).is_up, ready) != ready {
+            if ready {
+                self.light_fuse_again(name);
+            }
             self.edit_node(name, |node| (node.ready, node.ready_changed_at) = (ready, now));
         }
     }
 
     pub fn reboot(&mut self, name: &str) {
-        self.kill_pods(name);
+        self.kill_pods(name, Container::Exited(255));
         self.edit_node(name, |node| node.boot_id.push('+'));
     }
 
@@ -155,13 +186,18 @@ impl World {
         let end = self.now + SignedDuration::from_secs(seconds);
         for step in 0.. {
             let now = self.now;
-            for (_, node) in self.dying.extract_if(.., |(time, _)| *time <= now).collect::<Vec<_>>() {
-                self.set_ready(&node, false);
-            }
+            self.burn_fuses();
+            let is_well = {
+                let state = self.cluster.state();
+                state.lagging.is_empty() && state.fates.is_empty()
+            };
             let next = self.run_controllers();
+            if !is_well || self.operator.is_none() {
+                self.impaired_at = end;
+            }
             if !self.pass() {
                 let wake_at = self.operator.as_ref().map(|_| self.wake_at);
-                let times = next.into_iter().chain(wake_at).chain(self.dying.iter().map(|(time, _)| *time));
+                let times = next.into_iter().chain(wake_at).chain(self.fuses.iter().map(|(time, _)| *time));
                 // What is due within a millisecond happens together, which saves most passes in a large fleet.
                 self.now = (times.fold(end, Ord::min) + SignedDuration::from_millis(1)).min(end).max(now);
                 if now >= end {

@@ -14,7 +14,7 @@ use linuxaid_core::{metadata, observed::Kind, ports::cluster::ClusterError};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::resources::{NodeReport, PoolRollout};
+use crate::resources::{NodeReport, PoolRollout, RevokedKey};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
@@ -95,7 +95,8 @@ impl Api {
             Kind::Pool => self.namespaced::<PoolRollout>(),
             Kind::Report => self.namespaced::<NodeReport>(),
             Kind::Job => self.namespaced::<batch::Job>(),
-            Kind::Pod => self.namespaced::<core::Pod>(),
+            Kind::RevokedKey => self.namespaced::<RevokedKey>(),
+            Kind::Pod | Kind::AccessPod => self.namespaced::<core::Pod>(),
             Kind::JobWarning => self.namespaced::<core::Event>(),
             Kind::Node => kube::core::Request::new(core::Node::url_path(&(), None)),
             other => unreachable!("{other:?} is no kind of this release"),
@@ -195,14 +196,15 @@ impl From<kube::core::request::Error> for CallError {
 }
 
 /// Names one object or, without a name, the whole kind.
-fn describe(kind: Kind, name: &str) -> String {
+pub(super) fn describe(kind: Kind, name: &str) -> String {
     let noun = match kind {
         Kind::Settings => "ConfigMap",
         Kind::Secret => "Secret",
         Kind::Pool => "PoolRollout",
         Kind::Report => "NodeReport",
         Kind::Job => "Job",
-        Kind::Pod => "Pod",
+        Kind::Pod | Kind::AccessPod => "Pod",
+        Kind::RevokedKey => "RevokedKey",
         Kind::JobWarning => "Event",
         Kind::Node => "Node",
         _ => "object",

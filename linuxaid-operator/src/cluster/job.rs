@@ -1,8 +1,10 @@
-//! The Job that runs the agent on one node.
+//! The Job that runs the agent on one node, and the pod of access-only work.
 
 use std::collections::BTreeMap;
 
-use linuxaid_core::{inputs::pod, metadata, ports::cluster::NewJob};
+use linuxaid_core::inputs::{SecretNames, pod};
+use linuxaid_core::ports::{access::NewAccessPod, cluster::NewJob};
+use linuxaid_core::{agent_pod::AgentPod, metadata};
 use serde_json::{Value, json};
 
 use super::api::Installation;
@@ -25,21 +27,22 @@ const NO_MESH_ANNOTATIONS: [(&str, &str); 3] = [
 ];
 const ROOT_ONLY: u32 = 0o400;
 
+/// What differs between the pods of runs and of access-only work.
+struct Task<'a> {
+    node: &'a str,
+    variable: (&'a str, String),
+    inputs_secret: &'a String,
+    secrets: &'a SecretNames,
+    pod: &'a AgentPod,
+}
+
 /// It has no time to live: that is set once its result is saved.
 pub fn manifest(job: &NewJob, installation: &Installation, owner: Value) -> Value {
-    let node_label = metadata::node_label(&job.briefing.node);
-    let mut labels = borrowed(&job.pod.labels);
-    labels.extend(installation.labels());
-    labels.extend([
-        (metadata::COMPONENT_LABEL, "agent"),
-        (metadata::NODE_LABEL, &node_label),
-        (metadata::POOL_LABEL, &job.briefing.pool),
-    ]);
-    let mut pod_labels = labels.clone();
-    pod_labels.extend(NO_MESH_LABELS);
-    let mut pod_annotations = borrowed(&job.pod.annotations);
-    pod_annotations.extend(NO_MESH_ANNOTATIONS);
-
+    let NewJob { briefing, inputs_secret, secrets, pod, .. } = job;
+    let node_label = metadata::node_label(&briefing.node);
+    let mut labels = labels(pod, installation, "agent");
+    labels.extend([(metadata::NODE_LABEL, node_label.as_str()), (metadata::POOL_LABEL, &briefing.pool)]);
+    let variable = (pod::BRIEFING_VARIABLE, json!(briefing).to_string());
     json!({
         "apiVersion": "batch/v1",
         "kind": "Job",
@@ -54,21 +57,47 @@ pub fn manifest(job: &NewJob, installation: &Installation, owner: Value) -> Valu
             "backoffLimit": job.backoff_limit,
             // By default a retry starts while the pod before it is still stopping.
             "podReplacementPolicy": "Failed",
-            "template": { "metadata": { "labels": pod_labels, "annotations": pod_annotations }, "spec": pod_spec(job) },
+            "template": template(&Task { node: &briefing.node, variable, inputs_secret, secrets, pod }, labels.clone()),
         },
     })
 }
 
-fn pod_spec(job: &NewJob) -> Value {
+/// It lacks the label of its node, by which the pods of runs are found.
+pub fn access_pod(new: &NewAccessPod, installation: &Installation, owner: Value) -> Value {
+    let NewAccessPod { name, node, order, inputs_secret, pod } = new;
+    let (variable, secrets) = ((pod::ACCESS_VARIABLE, order.id.to_string()), &SecretNames::default());
+    let mut pod = template(&Task { node, variable, inputs_secret, secrets, pod }, labels(pod, installation, "access"));
+    (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
+    pod["metadata"]["name"] = json!(name);
+    pod["metadata"]["annotations"][ASSIGNMENT_ANNOTATION] = json!(order).to_string().into();
+    pod["metadata"]["ownerReferences"] = json!([owner]);
+    pod
+}
+
+fn labels<'a>(pod: &'a AgentPod, installation: &'a Installation, component: &'a str) -> BTreeMap<&'a str, &'a str> {
+    let mut labels = borrowed(&pod.labels);
+    labels.extend(installation.labels());
+    labels.insert(metadata::COMPONENT_LABEL, component);
+    labels
+}
+
+fn template(task: &Task, mut labels: BTreeMap<&str, &str>) -> Value {
+    labels.extend(NO_MESH_LABELS);
+    let mut annotations = borrowed(&task.pod.annotations);
+    annotations.extend(NO_MESH_ANNOTATIONS);
+    json!({ "metadata": { "labels": labels, "annotations": annotations }, "spec": pod_spec(task) })
+}
+
+fn pod_spec(task: &Task) -> Value {
     let mut volumes =
         vec![json!({ "name": "host", "hostPath": { "path": pod::HOST_DIRECTORY, "type": "DirectoryOrCreate" } })];
     let mut mounts = vec![json!({ "name": "host", "mountPath": pod::HOST_DIRECTORY })];
     // With a required Secret missing, the pod would wait in silence. With an optional one, the agent names it.
     for (name, secret, directory, optional) in [
-        ("inputs", Some(&job.inputs_secret), pod::INPUTS_DIRECTORY, false),
-        ("git", job.secrets.git.as_ref(), pod::GIT_DIRECTORY, true),
-        ("certificate", job.secrets.client_certificate.as_ref(), pod::CERTIFICATE_DIRECTORY, true),
-        ("eyaml", job.secrets.eyaml.as_ref(), pod::EYAML_DIRECTORY, true),
+        ("inputs", Some(task.inputs_secret), pod::INPUTS_DIRECTORY, false),
+        ("git", task.secrets.git.as_ref(), pod::GIT_DIRECTORY, true),
+        ("certificate", task.secrets.client_certificate.as_ref(), pod::CERTIFICATE_DIRECTORY, true),
+        ("eyaml", task.secrets.eyaml.as_ref(), pod::EYAML_DIRECTORY, true),
     ] {
         let Some(secret) = secret else { continue };
         let source = json!({ "secretName": secret, "optional": optional, "defaultMode": ROOT_ONLY });
@@ -76,24 +105,24 @@ fn pod_spec(job: &NewJob) -> Value {
         mounts.push(json!({ "name": name, "mountPath": directory, "readOnly": true }));
     }
     // Kubernetes expands `$(NAME)` in a variable's value, and reads `$$` as `$`.
-    let briefing = json!(job.briefing).to_string().replace('$', "$$");
+    let (variable, value) = (task.variable.0, task.variable.1.replace('$', "$$"));
 
     json!({
-        "nodeName": job.briefing.node,
+        "nodeName": task.node,
         "hostPID": true,
         "restartPolicy": "Never",
         "automountServiceAccountToken": false,
         "enableServiceLinks": false,
         "tolerations": [{ "operator": "Exists" }],
-        "priorityClassName": job.pod.priority_class,
-        "imagePullSecrets": job.pod.pull_secrets.iter().map(|name| json!({ "name": name })).collect::<Value>(),
+        "priorityClassName": task.pod.priority_class,
+        "imagePullSecrets": task.pod.pull_secrets.iter().map(|name| json!({ "name": name })).collect::<Value>(),
         "volumes": volumes,
         "containers": [{
             "name": pod::CONTAINER,
-            "image": job.pod.image,
-            "imagePullPolicy": job.pod.pull_policy,
-            "env": [{ "name": pod::BRIEFING_VARIABLE, "value": briefing }],
-            "resources": job.pod.resources,
+            "image": task.pod.image,
+            "imagePullPolicy": task.pod.pull_policy,
+            "env": [{ "name": variable, "value": value }],
+            "resources": task.pod.resources,
             "securityContext": { "privileged": true, "runAsUser": 0, "runAsGroup": 0 },
             "terminationMessagePath": pod::TERMINATION_MESSAGE,
             "volumeMounts": mounts,

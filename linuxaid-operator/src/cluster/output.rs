@@ -18,18 +18,22 @@ const LOG_DEADLINE: Duration = Duration::from_secs(10);
 pub async fn read(api: &Api, job_uid: &str) -> Result<Option<JobOutput>, CallError> {
     let selection = ListParams::default().labels(&format!("{JOB_UID_LABEL}={job_uid}"));
     let pods: Page<Pod> = api.json(api.of(Kind::Pod).list(&selection)?).await?;
-    let Some(pod) = pods.items.iter().flatten().max_by_key(|pod| pod.metadata.creation_timestamp) else {
-        return Ok(None);
-    };
-    let Some(ending) = pod.ending() else { return Ok(None) };
+    Ok(match pods.items.iter().flatten().max_by_key(|pod| pod.metadata.creation_timestamp) {
+        Some(pod) => of_pod(api, pod).await,
+        None => None,
+    })
+}
+
+pub async fn of_pod(api: &Api, pod: &Pod) -> Option<JobOutput> {
+    let ending = pod.ending()?;
     let name = &pod.metadata.name;
     let log = within(LOG_DEADLINE, log_tail(api, name)).await;
-    Ok(Some(JobOutput {
+    Some(JobOutput {
         exit_code: ending.exit_code,
         finished_at: ending.finished_at,
         message: ending.message.clone(),
         log: log.inspect_err(|error| tracing::warn!(%error, "cannot read the log of the pod {name}")).ok(),
-    }))
+    })
 }
 
 /// The result is at the log's end, which is the part that the API's own byte limit would cut off.

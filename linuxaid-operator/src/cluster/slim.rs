@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use kube::core::ListMeta;
 use linuxaid_core::observed::{self, Body, Change, Container, JobPhase, Kind, Object, Version};
-use linuxaid_core::status::{NodeDetails, NodeStatus};
+use linuxaid_core::status::{NodeDetails, NodeStatus, RevokedKeySpec};
 use linuxaid_core::{inputs::pod::CONTAINER, metadata};
 use serde::{
     Deserialize, Deserializer,
@@ -69,6 +69,7 @@ pub struct Pod {
 pub struct Terminated {
     pub exit_code: i32,
     pub finished_at: Option<Timestamp>,
+    reason: String,
     pub message: String,
 }
 
@@ -84,6 +85,8 @@ macro_rules! by_kind {
             Kind::Pod => $function::<Pod> $arguments,
             Kind::JobWarning => $function::<Event> $arguments,
             Kind::Node => $function::<Node> $arguments,
+            Kind::RevokedKey => $function::<RevokedKey> $arguments,
+            Kind::AccessPod => $function::<AccessPod> $arguments,
             other => unreachable!("{other:?} is no kind of this release"),
         }
     };
@@ -136,6 +139,10 @@ impl Metadata {
         Ok(Object { version: self.version()?, name: self.name, uid: self.uid, body })
     }
 
+    fn assignment<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(self.annotations.get(ASSIGNMENT_ANNOTATION)?).ok()
+    }
+
     fn version(&self) -> Result<Version, CallError> {
         let Self { name, resource_version: version, .. } = self;
         version
@@ -145,30 +152,60 @@ impl Metadata {
 }
 
 impl Pod {
-    /// How the agent ended, if it has.
+    /// How the agent ended, if it has by itself.
     pub fn ending(&self) -> Option<&Terminated> {
-        self.agent()?.terminated.as_ref()
+        self.agent_state()?.terminated.as_ref().filter(|_| matches!(self.agent(), Container::Exited(_)))
     }
 
-    fn agent(&self) -> Option<&ContainerState> {
+    fn agent(&self) -> Container {
+        let PodStatus { phase, reason, message, .. } = &self.status;
+        let why = if message.is_empty() { reason } else { message };
+        match self.agent_state() {
+            Some(ContainerState { terminated: Some(end), .. }) => {
+                Container::terminated(end.exit_code, &end.reason, &end.message, why)
+            }
+            _ if phase == "Failed" => Container::Rejected(why.clone()),
+            Some(ContainerState { running: Some(_), .. }) => Container::Running,
+            state => {
+                let Waiting { reason, message } = state.and_then(|state| state.waiting.clone()).unwrap_or_default();
+                Container::Waiting { reason, message }
+            }
+        }
+    }
+
+    fn agent_state(&self) -> Option<&ContainerState> {
         self.status.container_statuses.iter().find(|container| container.name == CONTAINER).map(|agent| &agent.state)
     }
 }
 
 impl Slim for Pod {
     fn into_object(mut self, _: &Api) -> Result<Object, CallError> {
-        let PodStatus { phase, reason, message, .. } = &self.status;
-        let agent = match self.agent() {
-            Some(ContainerState { terminated: Some(ending), .. }) => Container::Exited(ending.exit_code),
-            _ if phase == "Failed" => Container::Rejected(if message.is_empty() { reason } else { message }.clone()),
-            Some(ContainerState { running: Some(_), .. }) => Container::Running,
-            state => {
-                let Waiting { reason, message } = state.and_then(|state| state.waiting.clone()).unwrap_or_default();
-                Container::Waiting { reason, message }
-            }
-        };
-        let job_uid = self.metadata.labels.remove(JOB_UID_LABEL).unwrap_or_default();
+        let (agent, job_uid) = (self.agent(), self.metadata.labels.remove(JOB_UID_LABEL).unwrap_or_default());
         self.metadata.with(Body::Pod(observed::Pod { node: self.spec.node_name, job_uid, agent }))
+    }
+}
+
+#[derive(Deserialize)]
+struct AccessPod(Pod);
+
+impl Slim for AccessPod {
+    fn into_object(self, _: &Api) -> Result<Object, CallError> {
+        let (agent, Pod { metadata, spec, .. }) = (self.0.agent(), self.0);
+        let pod = observed::AccessPod { node: spec.node_name, order: metadata.assignment(), agent };
+        metadata.with(Body::AccessPod(Box::new(pod)))
+    }
+}
+
+/// The definition's pattern admits only what can be read here.
+#[derive(Deserialize)]
+struct RevokedKey {
+    metadata: Metadata,
+    spec: RevokedKeySpec,
+}
+
+impl Slim for RevokedKey {
+    fn into_object(self, _: &Api) -> Result<Object, CallError> {
+        self.metadata.with(Body::RevokedKey(self.spec.fingerprint))
     }
 }
 
@@ -184,10 +221,7 @@ impl Slim for Job {
         };
         let job = observed::Job {
             node: spec.template.spec.node_name,
-            assignment: metadata
-                .annotations
-                .get(ASSIGNMENT_ANNOTATION)
-                .and_then(|json| serde_json::from_str(json).ok()),
+            assignment: metadata.assignment(),
             phase,
             expires: spec.ttl_seconds_after_finished.is_some(),
             has_failed_pod: status.failed > 0,
@@ -206,6 +240,12 @@ impl Slim for Node {
             created_at,
             ready: ready.is_some_and(|ready| ready.status == "True"),
             ready_changed_at: ready.and_then(|ready| ready.last_transition_time).unwrap_or(created_at),
+            bad_conditions: status
+                .conditions
+                .iter()
+                .filter(|it| observed::is_bad_condition(&it.r#type, &it.status))
+                .map(|it| it.r#type.clone())
+                .collect(),
             boot_id: status.node_info.boot_id,
             operating_system: status.node_info.operating_system,
             os_image: status.node_info.os_image,

@@ -167,6 +167,10 @@ fn selection(api: &Api, kind: Kind) -> ListParams {
         Kind::Job | Kind::Pod => {
             all.labels(&format!("{}={},{}", metadata::APP_LABEL, metadata::APP, metadata::NODE_LABEL))
         }
+        Kind::AccessPod => {
+            let release = &api.installation().fullname;
+            all.labels(&format!("{}={release},{}=access", metadata::RELEASE_LABEL, metadata::COMPONENT_LABEL))
+        }
         Kind::JobWarning => all.fields("involvedObject.kind=Job,reason=FailedCreate"),
         _ => all,
     }

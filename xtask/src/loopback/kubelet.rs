@@ -16,7 +16,8 @@ use axum::{
 use futures::TryStreamExt;
 use http::{Method, StatusCode};
 use jiff::Timestamp;
-use linuxaid_core::outcome::{Outcome, wire};
+use linuxaid_core::inputs::pod::ACCESS_VARIABLE;
+use linuxaid_core::outcome::{Outcome, Summary, wire};
 use linuxaid_core::{assignment::Briefing, inputs::pod::CONTAINER};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
@@ -112,8 +113,13 @@ impl Machines {
             if event["type"] == "ADDED" {
                 let pod = &event["object"];
                 let name = pod["metadata"]["name"].as_str().context("a pod has a name")?.to_owned();
-                let variable = pod["spec"]["containers"][0]["env"][0]["value"].as_str();
-                let briefing = serde_json::from_str(variable.context("the pod has no briefing")?)?;
+                let variable = &pod["spec"]["containers"][0]["env"][0];
+                let value = variable["value"].as_str().context("the pod has no briefing")?;
+                let briefing = if variable["name"] == ACCESS_VARIABLE {
+                    access_briefing(value, &pod["spec"]["nodeName"])?
+                } else {
+                    serde_json::from_str(value)?
+                };
                 if self.record().logs.insert(name.clone(), String::new()).is_none() {
                     tokio::spawn(self.clone().run(name, briefing));
                 }
@@ -124,7 +130,11 @@ impl Machines {
 
     /// It fails only when the pod is deleted meanwhile, which ends a real run too.
     async fn run(self: Arc<Self>, pod: String, briefing: Briefing) -> Result<()> {
-        let Run { duration, output, outcome } = (self.agent)(&briefing);
+        let Run { duration, output, mut outcome } = (self.agent)(&briefing);
+        if briefing.pool.is_empty() {
+            let summary = Summary { access: outcome.summary.access.or(Some(Default::default())), ..Summary::default() };
+            outcome = Outcome { summary, access: outcome.access, ..Outcome::default() };
+        }
         let result = wire::encode(briefing.run, briefing.mode, &outcome);
         let started_at = Timestamp::now();
         self.set_state(&pod, "Running", json!({ "running": { "startedAt": started_at } })).await?;
@@ -151,6 +161,14 @@ impl Machines {
         let status = json!({ "phase": phase, "containerStatuses": [{ "name": CONTAINER, "state": state }] });
         self.api.call(Method::PATCH, &format!("pods/{pod}/status"), &json!({ "status": status })).await.map(drop)
     }
+}
+
+/// Access-only work answers with the inventory of a report-only run. It shows as one in a pool without a name.
+fn access_briefing(run: &str, node: &Value) -> Result<Briefing> {
+    Ok(serde_json::from_value(json!({
+        "run": run, "node": node, "pool": "", "labels": {}, "mode": "Report", "revision": run,
+        "removeRevokedKeys": true, "deadlineSeconds": 0, "debug": false,
+    }))?)
 }
 
 async fn log(

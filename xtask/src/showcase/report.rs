@@ -171,5 +171,5 @@ fn record(revision: RevisionId, mode: Mode, findings: &Findings, finished_at: Ti
         "commit": "9f2c41d07be35a6e8c1f04b7d2a95e3c60718b4d", "inputs": revision, "overlay": revision, "secret": revision,
     });
     let assignment = serde_json::from_value(assignment).expect("the assignment is whole");
-    Box::new(RunRecord { assignment, result, finished_at, transient_failures: 0 })
+    Box::new(RunRecord { failures: Vec::new(), assignment, result, finished_at, transient_failures: 0 })
 }

@@ -64,6 +64,8 @@ pub enum ConditionReason {
     NodesFailed,
     /// A revision broke nodes.
     Regression,
+    /// What its rollout had stored was deleted.
+    StateLost,
     /// Nothing halts it.
     NoHalt,
     /// The newest settings are in force.

@@ -6,11 +6,14 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::State;
-use crate::model::assignment::{Assignment, Mode};
+use super::{NodeProgress, State};
 use crate::model::hash::{RevisionId, RunId, ShortHash};
 use crate::model::outcome::{AccessSummary, Findings, Summary};
 use crate::model::reason::{Class, Reason};
+use crate::model::{
+    assignment::{Assignment, Mode},
+    hash::RevocationHash,
+};
 use crate::model::{inventory::Inventory, metadata, names::CommitId};
 
 /// A report's `status`: everything but the long lists, so that the operator can hold it for every node.
@@ -60,6 +63,9 @@ pub struct NodeStatus {
     /// Whether the revoked keys are gone; none when no key is revoked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revocation: Option<Revocation>,
+    /// A hash of the keys that `revocation` is about, and of whether they were to be removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revocation_for: Option<RevocationHash>,
     /// The way in that keeps `revocation` from being `Gone`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub other_way: Option<String>,
@@ -72,6 +78,9 @@ pub struct NodeStatus {
     /// When that inventory was taken.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub access_checked_at: Option<Timestamp>,
+    /// How far it has come with its last trial in a rollout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Box<NodeProgress>>,
     /// The last run that was not a preview.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_run: Option<Box<RunRecord>>,
@@ -111,6 +120,9 @@ pub struct RunRecord {
     /// How many runs in a row, with this one, failed for a transient reason.
     #[serde(default, rename = "passingFailures")]
     pub transient_failures: u32,
+    /// Hashes of what failed for good: the reason, and each resource or check.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<ShortHash>,
 }
 
 /// A node's part in the fleet's plan.
@@ -216,6 +228,12 @@ impl NodeStatus {
         self.requests_served < Some(accepted_at) && self.managed_since.is_some_and(|since| since <= accepted_at)
     }
 
+    /// The keys that the node was last checked for. In a report of 0.1.0 they are those of its last run.
+    pub(crate) fn revocation_checked(&self) -> Option<RevocationHash> {
+        let is_answered = self.revocation.is_some_and(|answer| answer != Revocation::Unconfirmed);
+        self.revocation_for.or(self.last_run.as_ref().filter(|_| is_answered).and_then(|run| run.assignment.revocation))
+    }
+
     /// The run behind `plan`.
     pub fn planned(&self) -> Option<&RunRecord> {
         self.preview.as_deref().or(self.last_run.as_deref())
@@ -246,6 +264,14 @@ impl RunRecord {
     /// Whether it succeeded or failed for good, and so says something about its revision.
     pub(crate) fn is_conclusive(&self) -> bool {
         matches!(self.class(), None | Some(Class::Persistent))
+    }
+
+    /// Whether it failed for good, in a way in which the node did not fail on the last rolled-out revision.
+    pub(crate) fn fails_anew(&self) -> bool {
+        let Assignment { was_failing, known_failures: known, .. } = &self.assignment;
+        // The runs of 0.1.0 do not say what failed.
+        let is_known = *was_failing && (known.is_empty() || self.failures.iter().all(|it| known.contains(it)));
+        self.class() == Some(Class::Persistent) && !is_known
     }
 
     /// Whether the node must count as being on this run's revision.

@@ -1,13 +1,13 @@
 //! What a `PoolRollout` holds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, ConditionKind, State, Truth};
-use crate::model::hash::{AttemptId, EpochId, InputsHash, RevisionId, RevocationHash, RunId, ShortHash};
+use super::{Condition, ConditionKind, NodeProgress, State, Truth};
+use crate::model::hash::{AttemptId, EpochId, InputsHash, NodeHash, RevisionId, RevocationHash, RunId, ShortHash};
 use crate::model::{assignment::Mode, names::CommitId};
 
 /// What people decide about a pool. The operator never writes it.
@@ -75,10 +75,28 @@ pub struct PoolStatus {
     /// The rollout's current batch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub batch: Option<Batch>,
-    /// Nodes that the current revision broke.
+    /// The first nodes of the batch as they began, so that the rollout notices if one vanishes.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub at_risk: BTreeMap<String, NodeProgress>,
+    /// Nodes that vanished or gave no verdict since the last proof. Two of them count as regressions.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub without_verdict: Vec<Regression>,
+    /// Nodes that were broken since the last revision was rolled out, and on which no fix is proven.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub regressions: Vec<Regression>,
-    /// The spec's `paused`, as last seen.
+    /// An earlier `PoolRollout` of its nodes was deleted, with any halt or pause. It holds until `resume`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub state_lost: bool,
+    /// The paused pool that its nodes came from. The pause holds until `resume`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused_as: Option<String>,
+    /// The pools whose halts and pauses it has taken over, while reports still name them.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub took_over: BTreeSet<String>,
+    /// Since when all windows are closed. Only a node that joined later is enforced meanwhile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub closed_since: Option<Timestamp>,
+    /// Whether it is paused, by its spec as last seen or by `pausedAs`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub paused: bool,
     /// The spec's `approvedRevision`, as last seen.
@@ -132,7 +150,7 @@ pub struct Counts {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Batch {
-    /// Names the time since the last `resume` or finished rollout. Runs of another attempt are not judged.
+    /// Names the time since the last `resume` or finished rollout.
     pub attempt: AttemptId,
     /// Counts the attempt's batches, from 1.
     pub number: u32,
@@ -142,6 +160,9 @@ pub struct Batch {
     pub since: Timestamp,
     /// How many nodes the batch may take. A canary is 1.
     pub size: u32,
+    /// How many it has taken.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub taken: u32,
     /// Which nodes it takes.
     pub wave: Wave,
 }
@@ -162,7 +183,7 @@ pub struct Wave {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub enum Tier {
-    /// It failed on a revision that was not rolled out.
+    /// A revision that was not rolled out broke it.
     Suspect,
     /// It got a revision that was replaced before it was rolled out.
     Superseded,
@@ -186,13 +207,31 @@ pub struct Regression {
     pub node: String,
     /// The run that broke it.
     pub run: RunId,
+    /// A hash of its Node's UID.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<NodeHash>,
     /// A hash of the part of the revision that it got.
     pub inputs: InputsHash,
-    /// Puppet's error, or that the node went NotReady.
+    /// What it suffered: `Failure`, `FailureBeforeChanges` or `Outage`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub harm: Option<Harm>,
+    /// Puppet's error, the failed check, or what befell the node.
     pub message: String,
     /// The start of what its run changed, and its errors, one line each.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub evidence: Vec<String>,
+}
+
+/// What a revision did to a node, which decides what counts as its fix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Harm {
+    /// Its run or a check failed, or gave no verdict. A fix must succeed on this node.
+    Failure,
+    /// Its run failed before it changed anything. Any node may try a fix.
+    FailureBeforeChanges,
+    /// It went down, rebooted or reported a bad condition. A fix must also change something on it.
+    Outage,
 }
 
 /// A run request that the operator has seen.
@@ -257,4 +296,8 @@ impl Counts {
             State::InSync => &mut self.in_sync,
         }
     }
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }

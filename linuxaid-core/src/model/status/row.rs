@@ -21,7 +21,7 @@ pub struct Column {
 }
 
 /// The printer columns of `NodeReport`, from which a [`NodeRow`] is read.
-pub const NODE_COLUMNS: [Column; 16] = [
+pub const NODE_COLUMNS: [Column; 17] = [
     column("State", "string", ".status.state", false),
     column("Reason", "string", ".status.reason", false),
     column("Pool", "string", ".status.pool", false),
@@ -37,6 +37,7 @@ pub const NODE_COLUMNS: [Column; 16] = [
     column("Access", "string", ".status.access.hash", true),
     column("Access Checked", "string", ".status.accessCheckedAt", true),
     column("Abandoned Accounts", "integer", ".status.access.abandonedAccounts", true),
+    column("New Access", "integer", ".status.newAccess.count", true),
     column("Message", "string", ".status.message", true),
 ];
 
@@ -80,6 +81,9 @@ pub struct NodeRow {
     /// How many accounts left the data but can still log in.
     #[serde(rename(deserialize = "Abandoned Accounts"))]
     pub abandoned_accounts: u32,
+    /// How many unmanaged ways in are new.
+    #[serde(rename(deserialize = "New Access"))]
+    pub new_access: u32,
 }
 
 impl NodeRow {
