@@ -57,8 +57,8 @@ groups:
         expr: max by (namespace, pool) (linuxaid_pool_condition{job="linuxaid-agents", condition="Halted"}) == 1
         labels: {severity: critical}
         annotations:
-          summary: The rollout of pool {{ $labels.pool }} broke a node and has halted.
-          description: See `kubectl linuxaid -n {{ $labels.namespace }} status`, then fix the change or resume.
+          summary: The rollout of pool {{ $labels.pool }} has halted.
+          description: See `kubectl linuxaid -n {{ $labels.namespace }} status`, then revert the change or resume.
       - alert: LinuxAidSettingsRejected
         expr: min by (namespace) (linuxaid_pool_condition{job="linuxaid-agents", condition="SettingsValid"}) == 0
         for: 5m
@@ -102,4 +102,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: An account that left the data can still log in to {{ $labels.node }}.
-          description: See `kubectl linuxaid -n {{ $labels.namespace }} status {{ $labels.node }}` for how to remove it.
+          description: >-
+            The next rollout that enforces there locks it.
+            `kubectl linuxaid -n {{ $labels.namespace }} status` shows whether the pool only reports or is held.
+      - alert: LinuxAidNewAccess
+        expr: max by (namespace, pool, node) (linuxaid_node_new_access{job="linuxaid-agents"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.node }} has a new key, password or sudo right that the data does not give.'
+          description: >-
+            See `kubectl linuxaid -n {{ $labels.namespace }} status {{ $labels.node }}`.
+            Revoke or remove it, or add it to the data. It stops being new after a week.

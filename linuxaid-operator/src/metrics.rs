@@ -54,6 +54,7 @@ struct Node {
     last_success: Option<Timestamp>,
     revocation: Option<Revocation>,
     abandoned_accounts: u32,
+    new_access: u32,
 }
 
 impl Metrics {
@@ -153,6 +154,7 @@ impl Pool {
             last_success: status.last_success,
             revocation: status.revocation,
             abandoned_accounts: status.access.map_or(0, |access| access.abandoned_accounts),
+            new_access: status.new_access.map_or(0, |new| new.count),
         });
     }
 }
@@ -230,18 +232,24 @@ impl Fleet {
                 sample(&mut family, [pool, name], time.as_second())?;
             }
         }
-        let help = "Always 1, for a node where a revoked key remains or is not confirmed gone.";
+        let help =
+            "Always 1, for a node where a revoked key remains, is not confirmed gone, or may get in another way.";
         let mut family = gauge(page, "node_revocation", help)?;
         for (pool, name, node) in nodes() {
-            if let Some(status @ (Revocation::Remains | Revocation::Unconfirmed)) = node.revocation {
+            if let Some(status) = node.revocation.filter(|status| *status != Revocation::Gone) {
                 sample(&mut family, [pool, name, ("status", &format!("{status:?}"))], 1)?;
             }
         }
-        let help = "Accounts that left the data but can still log in, for a node that has any.";
-        let mut family = gauge(page, "node_abandoned_accounts", help)?;
-        nodes()
-            .filter(|(_, _, node)| node.abandoned_accounts > 0)
-            .try_for_each(|(pool, name, node)| sample(&mut family, [pool, name], node.abandoned_accounts.into()))
+        let mut where_any = |family, help, count: fn(&Node) -> u32| {
+            let mut family = gauge(page, family, help)?;
+            let mut nodes = nodes().filter(|(_, _, node)| count(node) > 0);
+            nodes.try_for_each(|(pool, name, node)| sample(&mut family, [pool, name], count(node).into()))
+        };
+        let help = "Accounts that left the data and wait for a rollout to lock them, for a node that has any.";
+        where_any("node_abandoned_accounts", help, |node| node.abandoned_accounts)?;
+        let help =
+            "Keys, passwords and sudo rights of the last week that the data does not give, for a node that has any.";
+        where_any("node_new_access", help, |node| node.new_access)
     }
 }
 
@@ -256,4 +264,28 @@ fn counter<'a>(page: &'a mut DescriptorEncoder, name: &'a str, help: &str) -> Re
 
 fn sample<const N: usize>(family: &mut MetricEncoder, labels: [(&str, &str); N], value: i64) -> fmt::Result {
     family.encode_family(&labels)?.encode_gauge(&value)
+}
+
+#[cfg(test)]
+mod tests {
+    use linuxaid_core::status::NewAccess;
+
+    use super::*;
+
+    #[test]
+    fn another_way_in_and_new_access_are_series_of_the_nodes_that_have_them() {
+        let quiet = NodeStatus { pool: "p".into(), revocation: Some(Revocation::Gone), ..NodeStatus::default() };
+        let new_access = Some(NewAccess { count: 2, found_at: Timestamp::UNIX_EPOCH });
+        let open = NodeStatus { revocation: Some(Revocation::OtherWay), new_access, ..quiet.clone() };
+        let (metrics, pool) = (Metrics::default(), PoolStatus::default());
+        let pass = Pass { wake_at: Timestamp::UNIX_EPOCH, finished: Vec::new(), git_errors: 0, failed_calls: 0 };
+        metrics.record(&pass, [("p", &pool)].into_iter(), [("a", &quiet), ("b", &open)].into_iter());
+        let page = metrics.render();
+        let series = page.lines().filter(|line| line.starts_with("linuxaid_node_") && !line.contains("node_state"));
+        let expected = [
+            r#"linuxaid_node_revocation{pool="p",node="b",status="OtherWay"} 1"#,
+            r#"linuxaid_node_new_access{pool="p",node="b"} 2"#,
+        ];
+        assert_eq!(Vec::from_iter(series), expected);
+    }
 }

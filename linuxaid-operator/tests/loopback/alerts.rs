@@ -82,12 +82,21 @@ const CASES: &[Case] = &[
     Case {
         alert: "LinuxAidRevocationUnconfirmed", minute: 40,
         firing: &[(r#"node_revocation{node="a", status="Unconfirmed"}"#, "1x40")],
-        quiet: &[(r#"node_revocation{node="a", status="Unconfirmed"}"#, "_x20 1x20")],
+        quiet: &[
+            (r#"node_revocation{node="a", status="Unconfirmed"}"#, "_x20 1x20"),
+            // It is how the node is built, so nobody could clear its alert.
+            (r#"node_revocation{node="a", status="OtherWay"}"#, "1x40"),
+        ],
     },
     Case {
         alert: "LinuxAidAbandonedAccount", minute: 20,
         firing: &[(r#"node_abandoned_accounts{node="a"}"#, "2x20")],
         quiet: &[(r#"node_abandoned_accounts{node="a"}"#, "2x17 stale")],
+    },
+    Case {
+        alert: "LinuxAidNewAccess", minute: 5,
+        firing: &[(r#"node_new_access{node="a"}"#, "_x4 1 1")],
+        quiet: &[(r#"node_new_access{node="a"}"#, "1x3 stale")],
     },
 ];
 
