@@ -6,9 +6,9 @@ use std::{
     process::{ChildStdout, Command, Stdio},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use crate::process::Process;
+use crate::{loopback::fetch, process::Process};
 
 /// The plugin's binary, and the cluster that it talks to.
 pub struct Plugin {
@@ -33,6 +33,15 @@ pub struct Answer {
 pub struct Running {
     _process: Process,
     output: BufReader<ChildStdout>,
+}
+
+/// A dashboard that is served until it is dropped.
+pub struct Dashboard {
+    /// Its host and port, such as `127.0.0.1:1234`.
+    pub address: String,
+    /// The first part of every page's path.
+    pub token: String,
+    _server: Running,
 }
 
 impl Plugin {
@@ -69,12 +78,26 @@ impl Plugin {
         Ok(Running { _process: Process(process), output })
     }
 
-    /// Starts the dashboard on a free port, and gives its address, such as `127.0.0.1:1234`.
-    pub fn dashboard(&self) -> Result<(Running, String)> {
+    /// Starts the dashboard on a free port.
+    pub fn dashboard(&self) -> Result<Dashboard> {
         let mut server = self.start("dashboard --port 0")?;
         let line = server.line_with("http://")?;
-        let address = line.split('/').nth(2).context("the dashboard printed no address")?.to_owned();
-        Ok((server, address))
+        let [_, _, address, token, ""] = Vec::from_iter(line.split('/'))[..] else {
+            bail!("the dashboard printed no address: {line}");
+        };
+        Ok(Dashboard { address: address.to_owned(), token: token.to_owned(), _server: server })
+    }
+}
+
+impl Dashboard {
+    /// The URL of a page, such as `/plan`.
+    pub fn url(&self, page: &str) -> String {
+        format!("http://{}/{}{page}", self.address, self.token)
+    }
+
+    /// Reads a page, which must answer with 200.
+    pub fn page(&self, page: &str) -> Result<String> {
+        fetch(&self.address, &format!("/{}{page}", self.token))
     }
 }
 

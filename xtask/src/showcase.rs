@@ -30,14 +30,14 @@ impl Showcase {
         let sample = if self.nodes == 3 { Sample::small() } else { Sample::large(self.nodes.into()) };
         let plane = step("Storing the fleet", || sample.stage())?;
         let plugin = Plugin::new(target.join("debug/kubectl-linuxaid"), plane.kubeconfig());
-        let (_server, address) = plugin.dashboard()?;
+        let dashboard = plugin.dashboard()?;
         let (worst, _) = sample.reports.iter().min_by_key(|(_, report)| report.status.state).context("no nodes")?;
         let pages = [("fleet", "/"), ("plan", "/plan"), ("access", "/access"), ("node", &format!("/nodes/{worst}"))];
 
         let (mut browser, pictures) = (Browser::start()?, sh.create_dir(target.join("showcase"))?);
         browser.resize(1280, 1048)?;
         for (name, path) in pages {
-            browser.open(&format!("http://{address}{path}"))?;
+            browser.open(&dashboard.url(path))?;
             for scheme in ["light", "dark"] {
                 browser.prefer(scheme)?;
                 browser.screenshot(&pictures.join(format!("{name}-{}-{scheme}.png", self.nodes)))?;
@@ -46,7 +46,7 @@ impl Showcase {
         drop(browser);
         eprintln!("The pictures are in {}", pictures.display());
         if self.keep {
-            eprintln!("See http://{address}/ or use KUBECONFIG={}; Enter ends it.", plugin.kubeconfig.display());
+            eprintln!("See {} or use KUBECONFIG={}; Enter ends it.", dashboard.url("/"), plugin.kubeconfig.display());
             std::io::stdin().read_line(&mut String::new())?;
         }
         Ok(())

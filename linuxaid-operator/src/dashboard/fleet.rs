@@ -12,8 +12,8 @@ use linuxaid_core::status::{NodeRow, State};
 use linuxaid_core::view::overview::{Filter, Overview};
 use serde::Deserialize;
 
+use super::Site;
 use super::pages::{Frame, filled, render, respond};
-use crate::plugin::release::Release;
 use crate::plugin::wording::{self, Alarm, Phase};
 
 /// How many nodes the table lists; the map has all.
@@ -42,11 +42,11 @@ struct FleetPage<'a> {
 }
 
 pub async fn page(
-    extract::State(release): extract::State<Arc<Release>>,
+    extract::State(site): extract::State<Arc<Site>>,
     extract::Query(form): extract::Query<Form>,
 ) -> Response {
-    respond(&release, async {
-        let overview = release.overview(&Filter { pool: filled(&form.pool), ..Filter::default() }).await?;
+    respond(&site, async {
+        let overview = site.release.overview(&Filter { pool: filled(&form.pool), ..Filter::default() }).await?;
         let filter = Filter {
             pool: None,
             zone: filled(&form.zone),
@@ -55,7 +55,7 @@ pub async fn page(
             names: None,
         };
 
-        let frame = Frame { namespace: &release.namespace, title: "Fleet", doubts: &overview.doubts };
+        let frame = Frame { site: &site, title: "Fleet", doubts: &overview.doubts };
         Ok(render(&FleetPage { frame, form: &form, filter: &filter, overview: &overview, now: Timestamp::now() }))
     })
     .await

@@ -18,15 +18,16 @@ use linuxaid_core::view::{change_plan::Plan, steering::Refusal};
 use linuxaid_core::{outcome::Findings, status::RunRecord, text::make_printable};
 use serde::Deserialize;
 
+use super::Site;
+use crate::plugin::error::Error;
 use crate::plugin::wording::{self, Alarm, ChangeLine, GROUPS_LISTED};
-use crate::plugin::{error::Error, release::Release};
 
 /// How many rows a table has at most, and how many nodes a list names.
 pub const ROWS: usize = 200;
 
 /// What every page shows around its content.
 pub struct Frame<'a> {
-    pub namespace: &'a str,
+    pub site: &'a Site,
     pub title: &'a str,
     pub doubts: &'a [Doubt],
 }
@@ -63,7 +64,7 @@ struct AccessPage<'a> {
 #[template(path = "node.html")]
 struct NodePage<'a> {
     frame: Frame<'a>,
-    hold: Option<Alarm>,
+    hold: Option<Alarm<'a>>,
     report: &'a FullReport,
     runs: Vec<(&'a RunRecord, &'a Findings)>,
     now: Timestamp,
@@ -76,42 +77,42 @@ struct ErrorPage<'a> {
     error: &'a Error,
 }
 
-pub async fn plan(State(release): State<Arc<Release>>, Query(form): Query<Form>) -> Response {
-    respond(&release, async {
-        let overview = release.overview(&Filter { pool: filled(&form.pool), ..Filter::default() }).await?;
-        let plan = release.plan(&overview, GROUPS_LISTED).await?;
-        let frame = Frame { namespace: &release.namespace, title: "Plan", doubts: &plan.doubts };
+pub async fn plan(State(site): State<Arc<Site>>, Query(form): Query<Form>) -> Response {
+    respond(&site, async {
+        let overview = site.release.overview(&Filter { pool: filled(&form.pool), ..Filter::default() }).await?;
+        let plan = site.release.plan(&overview, GROUPS_LISTED).await?;
+        let frame = Frame { site: &site, title: "Plan", doubts: &plan.doubts };
         Ok(render(&PlanPage {
             frame,
             form: &form,
             overview: &overview,
             plan: &plan,
-            abandoned: release.abandoned(&overview).await?,
+            abandoned: site.release.abandoned(&overview).await?,
         }))
     })
     .await
 }
 
-pub async fn access(State(release): State<Arc<Release>>, Query(form): Query<Form>) -> Response {
-    respond(&release, async {
-        let overview = release.overview(&Filter { pool: filled(&form.pool), ..Filter::default() }).await?;
+pub async fn access(State(site): State<Arc<Site>>, Query(form): Query<Form>) -> Response {
+    respond(&site, async {
+        let overview = site.release.overview(&Filter { pool: filled(&form.pool), ..Filter::default() }).await?;
         let access = match filled(&form.key).map(|key| key.parse()).transpose() {
-            Ok(key) => Ok(release.access(&overview, &access::Query { user: filled(&form.user), key }).await?),
+            Ok(key) => Ok(site.release.access(&overview, &access::Query { user: filled(&form.user), key }).await?),
             Err(invalid) => Err(invalid),
         };
-        let frame = Frame { namespace: &release.namespace, title: "Access", doubts: &overview.doubts };
+        let frame = Frame { site: &site, title: "Access", doubts: &overview.doubts };
         Ok(render(&AccessPage { frame, form: &form, overview: &overview, access: access.as_ref() }))
     })
     .await
 }
 
-pub async fn node(State(release): State<Arc<Release>>, Path(name): Path<String>) -> Response {
-    respond(&release, async {
-        let ((state, report), now) = (release.node(&name).await?, Timestamp::now());
+pub async fn node(State(site): State<Arc<Site>>, Path((_token, name)): Path<(String, String)>) -> Response {
+    respond(&site, async {
+        let ((state, report), now) = (site.release.node(&name).await?, Timestamp::now());
         let pool = &report.status.pool;
         Ok(render(&NodePage {
-            frame: Frame { namespace: &release.namespace, title: &name, doubts: &state.doubts(Some(pool), now) },
-            hold: state.pools.get(pool).and_then(|found| Alarm::hold(pool, found)),
+            frame: Frame { site: &site, title: &name, doubts: &state.doubts(Some(pool), now) },
+            hold: state.pools.get(pool).and_then(|found| Alarm::hold_of_node(pool, found, &name)),
             report: &report,
             runs: report.runs().collect(),
             now,
@@ -121,7 +122,7 @@ pub async fn node(State(release): State<Arc<Release>>, Path(name): Path<String>)
 }
 
 /// The page, or one that says why there is none.
-pub async fn respond(release: &Release, page: impl Future<Output = Result<Html<String>, Error>>) -> Response {
+pub async fn respond(site: &Site, page: impl Future<Output = Result<Html<String>, Error>>) -> Response {
     let error = match page.await {
         Ok(page) => return page.into_response(),
         Err(error) => error,
@@ -130,7 +131,7 @@ pub async fn respond(release: &Release, page: impl Future<Output = Result<Html<S
         Error::Refusal(Refusal::UnknownNode(_) | Refusal::UnknownPool(_)) => (StatusCode::NOT_FOUND, "Not found"),
         _ => (StatusCode::BAD_GATEWAY, "Cannot read the fleet"),
     };
-    let frame = Frame { namespace: &release.namespace, title, doubts: &[] };
+    let frame = Frame { site, title, doubts: &[] };
     (status, render(&ErrorPage { frame, error: &error })).into_response()
 }
 

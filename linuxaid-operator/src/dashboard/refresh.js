@@ -22,6 +22,10 @@ async function refresh() {
   if (!document.hidden) {
     try {
       const response = await fetch(location.href, { signal: AbortSignal.timeout(4 * INTERVAL_MS) });
+      // A dashboard that was started anew has another token.
+      if (response.status === 403) {
+        throw new Error("refused");
+      }
       const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
       if (!isInUse) {
         show(fresh);

@@ -1,12 +1,12 @@
 //! One node in detail: `status NODE` and `history NODE`.
 
 use jiff::Timestamp;
-use linuxaid_core::{inventory::Management, outcome::Change, view::overview::FullReport};
+use linuxaid_core::{inventory::Management, outcome::Change, text::clipped, view::overview::FullReport};
 use serde_json::{Value, json};
 
 use super::screen::{BAD, BOLD, DIM, Screen, WARNING, optional, plain, state, styled, toned};
 use super::wording::{self, Alarm, ChangeLine};
-use super::{arguments::Format, error::Error, release::Release};
+use super::{arguments::Format, error::Error, release::Release, status::MESSAGE_BYTES};
 
 /// A node's report as data, and on the screen.
 pub async fn view(release: &Release, name: &str, format: Format) -> Result<(Value, Screen), Error> {
@@ -16,7 +16,7 @@ pub async fn view(release: &Release, name: &str, format: Format) -> Result<(Valu
     let data = json!({ "doubts": doubts, "name": name, "status": status, "details": report.details });
     let screen = Screen::of(format, &data, |screen| {
         screen.doubts(&doubts);
-        screen.alarms(release.pools.get(&status.pool).and_then(|pool| Alarm::hold(&status.pool, pool)));
+        screen.alarms(release.pools.get(&status.pool).and_then(|pool| Alarm::hold_of_node(&status.pool, pool, name)));
         draw(screen, name, &report, now);
     });
     Ok((data, screen))
@@ -37,9 +37,10 @@ pub async fn history(release: &Release, name: &str, format: Format) -> Result<()
             plain(entry.changes),
             plain(wording::duration(entry.duration_ms)),
             optional(entry.reason),
+            plain(if format == Format::Wide { entry.message.clone() } else { clipped(&entry.message, MESSAGE_BYTES) }),
         ]
     });
-    let headings = ["FINISHED", "STATE", "MODE", "REVISION", "CHANGES", "TOOK", "REASON"];
+    let headings = ["FINISHED", "STATE", "MODE", "REVISION", "CHANGES", "TOOK", "REASON", "MESSAGE"];
     Screen::of(format, &details.history, |screen| {
         screen.table(&headings, rows);
     })
@@ -73,11 +74,18 @@ pub fn draw(screen: &mut Screen, name: &str, report: &FullReport, now: Timestamp
             screen.item(styled(WARNING, "  Warning: "), warning);
         }
     }
+    if let Some((heading, lines)) = wording::new_access(report, now) {
+        screen.gap().item(styled(BAD, "! "), heading);
+        for line in lines {
+            screen.line([plain("  "), plain(line)]);
+        }
+    }
     let accounts = details.access.iter().flat_map(|access| &access.accounts);
-    let abandoned = accounts.filter(|account| account.management == Management::Abandoned);
+    let abandoned = accounts.filter(|account| account.management == Management::Abandoned && account.can_log_in());
     let abandoned: Vec<_> = abandoned.map(|account| account.name.as_str()).collect();
     if !abandoned.is_empty() {
-        let text = format!("Left the data but can still log in: {}\n{}", abandoned.join(", "), wording::OFFBOARDING);
+        let text =
+            format!("Left the data but can still log in: {}\n{}", abandoned.join(", "), wording::LOCKED_BY_ROLLOUT);
         screen.gap().item(styled(WARNING, "! "), text);
     }
 }

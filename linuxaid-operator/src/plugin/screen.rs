@@ -10,7 +10,7 @@ use console::measure_text_width;
 use linuxaid_core::{status::State, text::make_printable, view::overview::Doubt};
 use serde::Serialize;
 
-use super::wording::{Alarm, Tone};
+use super::wording::{self, Alarm, Tone};
 use super::{arguments::Format, error::Error};
 
 pub const PLAIN: Style = Style::new();
@@ -110,10 +110,16 @@ impl Screen {
         self.gap()
     }
 
-    pub fn alarms(&mut self, alarms: impl IntoIterator<Item = Alarm>) -> &mut Self {
+    pub fn alarms<'a>(&mut self, alarms: impl IntoIterator<Item = Alarm<'a>>) -> &mut Self {
         self.gap();
         for alarm in alarms {
             self.item(toned(alarm.tone, "! "), format!("Pool {}: {}", alarm.pool, alarm.text));
+            for regression in alarm.evidence {
+                self.line([plain("  "), plain(wording::evidence_heading(&regression.node))]);
+                for line in &regression.evidence {
+                    self.line([styled(DIM, "  │ "), plain(line)]);
+                }
+            }
             if let Some(command) = alarm.command {
                 self.line([plain("  "), styled(BOLD, command)]);
             }

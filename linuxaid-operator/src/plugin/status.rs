@@ -16,7 +16,7 @@ use super::{error::Error, node, release::Release};
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 /// How many nodes a terminal shows without `-o wide`, so that the worst do not scroll away.
 const NODES_ON_TERMINAL: usize = 25;
-const MESSAGE_BYTES: usize = 70;
+pub const MESSAGE_BYTES: usize = 70;
 
 /// Prints the status once, or whenever it changes.
 pub async fn show(release: &Release, arguments: &Status) -> Result<(), Error> {

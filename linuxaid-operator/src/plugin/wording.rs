@@ -1,5 +1,7 @@
 //! The words that the terminal and the dashboard share.
 
+mod alarm;
+
 use std::{collections::BTreeSet, fmt::Display};
 
 use jiff::Timestamp;
@@ -7,14 +9,16 @@ use linuxaid_core::outcome::{Change, Findings};
 use linuxaid_core::status::{ConditionKind, Counts, HistoryEntry, NodeStatus, Revocation, RunRecord, Stage, State};
 use linuxaid_core::view::access::Gap;
 use linuxaid_core::view::change_plan::{Group, Plan, Verdict};
+use linuxaid_core::view::overview::FullReport;
 use linuxaid_core::{assignment::Mode, inventory::Management, observed::Pool, reason::Reason};
+
+pub use self::alarm::Alarm;
 
 /// How many groups of a plan have their changes listed, unless all are asked for.
 pub const GROUPS_LISTED: usize = 30;
 /// What becomes of an account that left the data.
 pub const LOCKED_BY_ROLLOUT: &str =
     "The next rollout that enforces there takes its access away. To spare it, name it in keep, as User[NAME].";
-pub const OFFBOARDING: &str = LOCKED_BY_ROLLOUT;
 
 /// How a piece of news should look.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,15 +35,6 @@ pub struct Phase<'a> {
     pub tone: Tone,
     pub name: String,
     pub message: &'a str,
-}
-
-/// Something about a pool that needs a person.
-pub struct Alarm {
-    pub tone: Tone,
-    pub pool: String,
-    pub text: String,
-    /// The command that helps.
-    pub command: Option<String>,
 }
 
 /// A change in one line: `~ File[/etc/motd]  mode: 0600 → 0644`.
@@ -90,48 +85,6 @@ impl<'a> Phase<'a> {
             }
             (None, None) => Self { tone: Tone::Quiet, name: "Starting".into(), message: "" },
         }
-    }
-}
-
-impl Alarm {
-    /// What holds a pool's rollout back.
-    pub fn hold(name: &str, pool: &Pool) -> Option<Self> {
-        let phase = Phase::of(pool);
-        if pool.status.is_held() {
-            Some(Self::new(name, phase.tone, phase.message, None))
-        } else {
-            pool.spec.paused.then(|| Self::new(name, Tone::Warning, "It is paused.", Some("resume")))
-        }
-    }
-
-    /// What holds a pool's rollout back, and who can still log in there but should not.
-    pub fn all(name: &str, pool: &Pool) -> Vec<Self> {
-        let (status, mut alarms) = (&pool.status, Vec::from_iter(Self::hold(name, pool)));
-        let mut raise = |tone, text: &str, command| alarms.push(Self::new(name, tone, text, command));
-        if let Some(revocation) = &status.revocation {
-            if revocation.remaining > 0 {
-                let nodes = some_of(&revocation.remaining_on, revocation.remaining as usize, 3);
-                raise(Tone::Bad, &format!("A revoked key still works on {nodes}."), Some("access"));
-            }
-            if revocation.unconfirmed > 0 {
-                let nodes = some_of(&revocation.unconfirmed_on, revocation.unconfirmed as usize, 3);
-                raise(Tone::Warning, &format!("Revoked keys are not confirmed gone on {nodes}."), None);
-            }
-        }
-        if status.counts.with_abandoned_accounts > 0 {
-            let nodes = count(status.counts.with_abandoned_accounts as usize, "node");
-            raise(
-                Tone::Warning,
-                &format!("An account that left the data can still log in on {nodes}."),
-                Some("access"),
-            );
-        }
-        alarms
-    }
-
-    fn new(pool: &str, tone: Tone, text: &str, command: Option<&str>) -> Self {
-        let command = command.map(|command| format!("kubectl linuxaid {command} --pool {pool}"));
-        Self { tone, pool: pool.to_owned(), text: text.to_owned(), command }
     }
 }
 
@@ -249,9 +202,12 @@ pub fn facts(status: &NodeStatus, now: Timestamp) -> Vec<(&'static str, String)>
     let run = status.last_run.as_deref();
     let took = |run: &RunRecord| format!("{}, took {}", when(run.finished_at, now), duration(run.result.duration_ms));
     let revocation = status.revocation.map(|revocation| match revocation {
-        Revocation::Gone => "gone",
-        Revocation::Remains => "at least one still works",
-        _ => "not confirmed gone",
+        Revocation::Gone => "gone".to_owned(),
+        Revocation::Remains => "at least one still works".to_owned(),
+        Revocation::OtherWay => {
+            format!("in no key file, but: {}", status.other_way.as_deref().unwrap_or("there is another way in"))
+        }
+        _ => "not confirmed gone".to_owned(),
     });
     let facts = [
         ("Pool", Some(format!("{}{also}", status.pool))),
@@ -262,7 +218,7 @@ pub fn facts(status: &NodeStatus, now: Timestamp) -> Vec<(&'static str, String)>
         ("Last run", run.map(took)),
         ("Last success", status.last_success.map(|time| when(time, now)).filter(|_| status.reason.is_some())),
         ("Next run", next_run(status.running, status.next_run, now)),
-        ("Revoked keys", revocation.map(str::to_owned)),
+        ("Revoked keys", revocation),
     ];
     facts.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()
 }
@@ -278,6 +234,25 @@ pub fn warnings(findings: &Findings) -> Vec<String> {
         .chain(findings.warnings.iter().cloned())
         .chain(omitted)
         .collect()
+}
+
+/// A heading for the ways in that are new on a node, and a line for each; none if there are none.
+pub fn new_access(FullReport { status, details }: &FullReport, now: Timestamp) -> Option<(String, Vec<String>)> {
+    let new = status.new_access?;
+    let line = |entry: &String| match entry.split_once(':') {
+        Some((account, "password")) => format!("{account} has a password"),
+        Some((account, "sudo")) => format!("{account} has sudo"),
+        Some((account, key)) => format!("{account} has the key {key}"),
+        None => entry.clone(),
+    };
+    let unlisted = (new.count as usize).saturating_sub(details.new_access.len());
+    let lines = details.new_access.iter().map(line).chain((unlisted > 0).then(|| format!("and {unlisted} more")));
+    Some((format!("New access that the data does not give, found {}:", when(new.found_at, now)), lines.collect()))
+}
+
+/// Introduces the evidence of a node that a rollout broke.
+pub fn evidence_heading(node: &str) -> String {
+    format!("The rollout's run on {node}:")
 }
 
 pub fn abandoned(account: &str, nodes: &BTreeSet<String>, most: usize) -> String {

@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use xtask::plugin::Dashboard;
 use xtask::showcase::{Browser, Sample};
 
 use crate::{plugin, stop_operator};
@@ -21,9 +22,9 @@ fn click(selector: &str) -> String {
 #[test]
 fn follows_three_nodes_live() -> Result<()> {
     let plane = Sample::small().stage()?;
-    let (server, address) = plugin(plane.kubeconfig()).dashboard()?;
+    let dashboard = plugin(plane.kubeconfig()).dashboard()?;
     let mut browser = Browser::start()?;
-    browser.open(&format!("http://{address}/"))?;
+    browser.open(&dashboard.url("/"))?;
     assert_eq!(browser.texts(".tile")?, ["1 Failed", "0 Stale", "1 Drifted", "0 Pending", "0 Skipped", "1 InSync"]);
     assert_eq!(browser.texts(".map a")?, ["worker-2", "worker-1", "control-plane"]);
 
@@ -38,10 +39,10 @@ fn follows_three_nodes_live() -> Result<()> {
         ["~File[/etc/ssh/sshd_config]mode: 0666 → 0644", "~Service[chrony]ensure: stopped → running"]
     );
     assert_eq!(browser.texts("td:first-child")?.len(), 10);
-    browser.follow(&click("nav a[href='/plan']"))?;
+    browser.follow(&click("nav a[href='plan']"))?;
     assert_eq!(browser.texts("h2")?, ["1 node in default", "1 node failed"]);
     assert!(browser.texts("main")?[0].contains("Account bob left the data but can still log in on worker-2"));
-    browser.follow(&click("nav a[href='/access']"))?;
+    browser.follow(&click("nav a[href='access']"))?;
     browser.follow(&format!("document.querySelector('[name=key]').value = 'BOB@'; {}", click("button")))?;
     assert_eq!(browser.texts("td:nth-child(-n+2)")?, ["bob", "left the data", "ubuntu", "unmanaged"]);
 
@@ -54,7 +55,13 @@ fn follows_three_nodes_live() -> Result<()> {
     assert_eq!(browser.evaluate("document.querySelector('[name=search]').value")?, "half-typed");
     assert_eq!(browser.complaints, [] as [Value; 0]);
 
-    drop(server);
+    assert_eq!(browser.evaluate("document.referrer + document.cookie")?, "", "the token is passed on to nobody");
+
+    // The same port, with another token.
+    let again = dashboard.address.replace("127.0.0.1:", "dashboard --port ");
+    drop(dashboard);
+    let mut again = plugin(plane.kubeconfig()).start(&again)?;
+    again.line_with("http://")?;
     browser.wait_until("document.getElementById('lost').checkVisibility()")
 }
 
@@ -62,10 +69,10 @@ fn follows_three_nodes_live() -> Result<()> {
 fn maps_and_filters_two_thousand_nodes() -> Result<()> {
     let sample = Sample::large(2000);
     let plane = sample.stage()?;
-    let (_server, address) = plugin(plane.kubeconfig()).dashboard()?;
+    let dashboard = plugin(plane.kubeconfig()).dashboard()?;
     let mut browser = Browser::start()?;
     browser.resize(1280, 1080)?;
-    browser.open(&format!("http://{address}/"))?;
+    browser.open(&dashboard.url("/"))?;
     assert_eq!(browser.texts(".map a")?.len(), 2000);
     assert!(
         browser
@@ -95,7 +102,7 @@ fn maps_and_filters_two_thousand_nodes() -> Result<()> {
 
     browser.resize(400, 800)?;
     for path in ["/", "/plan", "/access", "/nodes/db-0000"] {
-        browser.open(&format!("http://{address}{path}"))?;
+        browser.open(&dashboard.url(path))?;
         assert_eq!(browser.evaluate(SCROLLS_SIDEWAYS)?, false, "{path}");
     }
     assert_eq!(browser.complaints, [] as [Value; 0]);
@@ -103,27 +110,36 @@ fn maps_and_filters_two_thousand_nodes() -> Result<()> {
 }
 
 #[test]
-fn answers_only_reads_for_its_own_host() -> Result<()> {
+fn answers_only_reads_with_its_token_for_its_own_host() -> Result<()> {
     let plane = Sample::small().stage()?;
     let plugin = plugin(plane.kubeconfig());
-    let (_server, address) = plugin.dashboard()?;
+    let dashboard = plugin.dashboard()?;
+    let (Dashboard { address, token, .. }, other) = (&dashboard, plugin.dashboard()?.token);
+    assert!(token.len() == 32 && *token != other, "{token} {other}");
     for (request, host, status) in [
-        ("GET /", "Host: localhost:9000\r\n", "200"),
-        ("GET /", "Host: 127.0.0.1\r\n", "200"),
-        ("GET /", "Host: dashboard.example\r\n", "403"),
-        ("GET /access", "Host: localhost.dashboard.example\r\n", "403"),
-        ("GET /style.css", "Host: 127.0.0.1.dashboard.example:8484\r\n", "403"),
-        ("GET /", "", "403"),
-        ("POST /", "Host: localhost\r\n", "405"),
-        ("GET /nodes/worker-9", "Host: localhost\r\n", "404"),
-        ("GET /plan?pool=web", "Host: localhost\r\n", "404"),
-        ("GET /?pool=web", "Host: localhost\r\n", "404"),
+        ("GET /TOKEN/", "Host: localhost:9000\r\n", "200"),
+        ("GET /TOKEN/", "Host: 127.0.0.1\r\n", "200"),
+        ("GET /TOKEN/", "Host: dashboard.example\r\n", "403"),
+        ("GET /TOKEN/access", "Host: localhost.dashboard.example\r\n", "403"),
+        ("GET /TOKEN/style.css", "Host: 127.0.0.1.dashboard.example:8484\r\n", "403"),
+        ("GET /TOKEN/", "", "403"),
+        ("POST /TOKEN/", "Host: localhost\r\n", "405"),
+        ("GET /TOKEN/nodes/worker-9", "Host: localhost\r\n", "404"),
+        ("GET /TOKEN/plan?pool=web", "Host: localhost\r\n", "404"),
+        ("GET /TOKEN/?pool=web", "Host: localhost\r\n", "404"),
+        ("GET /", "Host: localhost\r\n", "403"),
+        ("GET /access", "Host: localhost\r\n", "403"),
+        ("GET /OTHER/", "Host: localhost\r\n", "403"),
+        ("GET /TOKEN0/nodes/worker-1", "Host: localhost\r\n", "403"),
+        ("GET /OTHER/plan?/TOKEN/", "Host: localhost\r\n", "403"),
     ] {
-        let (mut stream, mut response) = (TcpStream::connect(&address)?, String::new());
+        let request = request.replace("TOKEN", token).replace("OTHER", &other);
+        let (mut stream, mut response) = (TcpStream::connect(address)?, String::new());
         stream.write_all(format!("{request} HTTP/1.0\r\n{host}\r\n").as_bytes())?;
         stream.read_to_string(&mut response)?;
         assert_eq!(response.split(' ').nth(1), Some(status), "{request} {host}");
         assert_eq!(response.contains("worker-1"), status == "200", "{request} {host}");
+        assert!(status != "403" || !response.contains(token), "{request} {host}");
     }
     let second = plugin.run(&address.replace("127.0.0.1:", "dashboard --port "))?;
     assert!(second.code == 1 && second.err.contains("choose another port"), "{second:?}");

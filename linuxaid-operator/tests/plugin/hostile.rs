@@ -1,10 +1,11 @@
 //! Text from nodes stays text, in the terminal and in the page.
 
 use anyhow::Result;
+use linuxaid_core::status::{NewAccess, Revocation};
 use linuxaid_core::{outcome::Findings, view::overview::FullReport};
 use xtask::showcase::{Browser, Sample};
 
-use crate::plugin;
+use crate::{halt, plugin};
 
 const MARKUP: &str = "\"'><img id=planted src=/icon.svg><script>window.ran=1</script>";
 const ESCAPES: &str = "\x1b]0;title\x07\x1b[2J\u{9b}31m\r\u{202e}\nNo changes: forged.";
@@ -20,13 +21,20 @@ fn markup_and_escapes_are_harmless() -> Result<()> {
         details.access.iter_mut().for_each(|access| access.unknowns.push(String::new()));
         let access = details.access.iter_mut().flat_map(|access| access.texts_mut());
         let problem = status.last_run.iter_mut().flat_map(|run| &mut run.result.problem).map(|it| &mut it.message);
-        let others = [&mut status.message, &mut status.zone];
+        status.revocation = Some(Revocation::OtherWay);
+        status.new_access = Some(NewAccess { count: 1, found_at: Default::default() });
+        details.new_access.push(text.clone());
+        details.history.iter_mut().for_each(|entry| entry.message.clone_from(&text));
+        let others = [&mut status.message, &mut status.zone, status.other_way.insert(String::new())];
         details.last_run.texts_mut().chain(access).chain(problem).chain(others).for_each(|part| part.clone_from(&text));
     }
     let plane = sample.stage()?;
+    halt(&plane, &[&text])?;
     let plugin = plugin(plane.kubeconfig());
 
-    for command in ["status", "status worker-1", "status worker-2", "plan", "access", "logs worker-2"] {
+    for command in
+        ["status", "status worker-1", "status worker-2", "plan", "access", "history worker-2", "logs worker-2"]
+    {
         let formats: &[_] = if command.starts_with("logs") { &[""] } else { &["", " -o wide", " -o json", " -o yaml"] };
         for format in formats {
             let output = plugin.run(&format!("{command}{format}"))?.out;
@@ -36,7 +44,7 @@ fn markup_and_escapes_are_harmless() -> Result<()> {
         }
     }
 
-    let ((_server, address), mut browser) = (plugin.dashboard()?, Browser::start()?);
+    let (dashboard, mut browser) = (plugin.dashboard()?, Browser::start()?);
     let asked: String = MARKUP.bytes().map(|byte| format!("%{byte:02x}")).collect();
     let reflected =
         [format!("/?search={asked}&zone={asked}"), format!("/access?user={asked}"), format!("/nodes/{asked}")];
@@ -44,7 +52,7 @@ fn markup_and_escapes_are_harmless() -> Result<()> {
         .into_iter()
         .chain(reflected.iter().map(String::as_str))
     {
-        browser.open(&format!("http://{address}{path}"))?;
+        browser.open(&dashboard.url(path))?;
         assert_eq!(
             browser.evaluate("[document.getElementById('planted'), window.ran, document.scripts.length].join()")?,
             ",,1"

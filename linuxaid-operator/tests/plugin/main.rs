@@ -3,12 +3,16 @@
 mod dashboard;
 mod errors;
 mod hostile;
+mod news;
+mod revocation;
 mod steering;
 mod views;
 
 use std::path::Path;
 
 use anyhow::Result;
+use jiff::Timestamp;
+use serde_json::json;
 use xtask::{
     loopback::ControlPlane,
     plugin::{Answer, Plugin},
@@ -35,4 +39,16 @@ fn transcript(plugin: &Plugin, lines: &[&str]) -> Result<String> {
 
 fn stop_operator(plane: &ControlPlane) -> Result<()> {
     plane.api.delete("leases/linuxaid-agents-operator")
+}
+
+/// Halts the small sample's pool, for what its rollout did to `worker-1`.
+fn halt(plane: &ControlPlane, evidence: &[&str]) -> Result<()> {
+    let message = "The rollout broke worker-1: it failed the check sshd.";
+    let condition = |kind, status, reason| json!({ "type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": Timestamp::now() });
+    let id = "0".repeat(12);
+    let status = json!({
+        "conditions": [condition("Progressing", "False", "Halted"), condition("Halted", "True", "Regression")],
+        "regressions": [{ "node": "worker-1", "run": id, "inputs": id, "message": message, "evidence": evidence }],
+    });
+    plane.api.patch("poolrollouts/default/status", &json!({ "status": status })).map(drop)
 }

@@ -90,6 +90,8 @@ fn kubectl_and_shells_complete_commands() -> Result<()> {
     std::os::unix::fs::symlink(&plugin.binary, &hook)?;
     plugin.binary = hook;
     assert_eq!(plugin.expect(0, "p")?, "plan\npause\n");
+    assert_eq!(plugin.expect(0, "re")?, "resume\nrevoke\n");
+    assert_eq!(plugin.expect(0, "revoke --no")?, "--no-wait\n");
     assert_eq!(plugin.expect(0, "-n linuxaid run --re")?, "--report-only\n");
     Ok(())
 }

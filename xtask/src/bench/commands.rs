@@ -5,7 +5,7 @@ use std::{path::Path, time::Instant};
 use anyhow::{Context, Result};
 
 use super::{contained::Contained, table::Column};
-use crate::loopback::{ControlPlane, fetch, node_name};
+use crate::loopback::{ControlPlane, node_name};
 use crate::plugin::Plugin;
 
 const REPEATS: usize = 5;
@@ -39,9 +39,9 @@ pub fn measure(plane: &ControlPlane, operator: &Contained, plugin: &Path, column
         let arguments = line.replace("NODE", &node).replace("REVISION", revision).replace("VALUES", &values);
         time(column, &format!("`kubectl linuxaid {line}`"), || plugin.expect(*code, &arguments).map(drop))?;
     }
-    let (_server, address) = plugin.dashboard()?;
+    let dashboard = plugin.dashboard()?;
     for page in PAGES {
-        time(column, &format!("Dashboard `{page}`"), || fetch(&address, &page.replace("NODE", &node)).map(drop))?;
+        time(column, &format!("Dashboard `{page}`"), || dashboard.page(&page.replace("NODE", &node)).map(drop))?;
     }
     time(column, "`/metrics`", || operator.page("/metrics").map(drop))
 }

@@ -94,12 +94,12 @@ impl Sample {
         let [failed, stale, drifted, pending, skipped, in_sync] =
             State::ALL.map(|state| count(&|node| node.state == state));
         let counts = Counts {
-            with_new_access: 0,
             nodes: count(&|_| true),
             updated: count(&|node| node.revision == Some(revision)),
             unplanned: count(&|node| node.plan == PlanEntry::Unknown && node.state != State::Stale),
             running: count(&|node| node.running),
             with_abandoned_accounts: count(&|node| node.access.is_some_and(|access| access.abandoned_accounts > 0)),
+            with_new_access: count(&|node| node.new_access.is_some()),
             failed,
             stale,
             drifted,
@@ -118,7 +118,9 @@ impl Sample {
             "message": message,
             "lastTransitionTime": Timestamp::now(),
         });
-        json!({ "settingsHash": settings, "mode": mode, "revision": revision, "counts": counts, "conditions": [progressing] })
+        let mut valid = progressing.clone();
+        (valid["type"], valid["status"], valid["reason"]) = ("SettingsValid".into(), "True".into(), "Valid".into());
+        json!({ "settingsHash": settings, "mode": mode, "revision": revision, "counts": counts, "conditions": [progressing, valid] })
     }
 }
 

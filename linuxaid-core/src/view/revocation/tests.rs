@@ -7,7 +7,7 @@ use crate::model::status::{NodeRow, RevocationStatus, Truth};
 use crate::model::{
     assignment::Mode, hash::RevocationHash, inventory::Inventory, outcome::AccessSummary, reason::Reason,
 };
-use crate::view::access::Query;
+use crate::view::access::{Gap, Query};
 use crate::view::overview::FullReport;
 use crate::view::overview::tests::{overview, release, row, set};
 
@@ -106,6 +106,15 @@ fn only_an_account_that_is_plainly_one_persons_needs_no_confirmation() {
         let expected = objection.map(|why| Refusal::MayBeShared(user.into(), why.into()));
         assert_eq!(keys.check_personal(user, &access).err(), expected);
     }
+}
+
+#[test]
+fn an_accounts_other_keys_and_missing_answers_are_left_over() {
+    let mut access = fleet(&[("alice", "Managed", &[ALICE]), ("bob", "Managed", &[ALICE, BOB])]);
+    assert_eq!(Leftovers::of("alice", &keys(ALICE), &access), Leftovers::default());
+    access.gaps.insert(Gap::Partial, ["b".to_owned()].into());
+    let expected = Leftovers { other_keys: ["a"].into(), unknown: ["b"].into(), ..Leftovers::default() };
+    assert_eq!(Leftovers::of("bob", &keys(ALICE), &access), expected);
 }
 
 #[test]

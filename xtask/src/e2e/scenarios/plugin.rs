@@ -7,7 +7,6 @@ use xshell::cmd;
 
 use crate::cluster::WORKER;
 use crate::e2e::{ALICE_KEY, BOB_KEY, Scenario, Test, only_on};
-use crate::loopback::fetch;
 use crate::plugin::Plugin;
 use crate::process::Capture;
 
@@ -45,8 +44,7 @@ fn plans_approves_and_shows_a_change(test: &Test) -> Result<()> {
     holds(&plugin.expect(0, "access --user alice")?, &["alice@example.com", " managed ", "yes", WORKER]);
     let bob = BOB_KEY.split(' ').nth(2).context("the key has no comment")?;
     holds(&plugin.expect(0, &format!("access --key {bob}"))?, &["No login matches on the 1 node"]);
-    let (_server, address) = plugin.dashboard()?;
-    holds(&fetch(&address, &format!("/nodes/{WORKER}"))?, &["User[alice]", "InSync"]);
+    holds(&plugin.dashboard()?.page(&format!("/nodes/{WORKER}"))?, &["User[alice]", "InSync"]);
     Ok(())
 }
 
