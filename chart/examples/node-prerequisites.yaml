@@ -20,6 +20,15 @@ hiera:
         net.bridge.bridge-nf-call-ip6tables = 1
         net.ipv4.ip_forward = 1
 
+# A node that fails one of these after a change halts its pool's rollout.
+rollout:
+  checks:
+    - name: containerd
+      command: systemctl is-active containerd
+    - name: kubelet
+      command: curl --fail --silent http://127.0.0.1:10248/healthz
+      timeout: 1m
+
 pools:
   - name: controllers
     nodeSelector: node-role.kubernetes.io/control-plane

@@ -78,6 +78,33 @@ fn the_defaults_of_the_chart_are_those_of_the_core() -> Result<()> {
 }
 
 #[test]
+fn kept_resources_checks_and_the_public_ip_fact_reach_the_operator() -> Result<()> {
+    let file = r#"
+keep: ["user['bob']", "File[/etc/motd.d/*]"]
+puppet: {publicIpFact: yes}
+rollout:
+  checks:
+    - {name: runtime, command: "test \"$(docker info -f '{{ .Driver }}')\" != vfs && true"}
+pools:
+  - {name: own, nodeSelector: a, rollout: {checks: [{name: dns, command: getent hosts a, timeout: 2m}]}}
+  - {name: none, nodeSelector: b, rollout: {checks: []}}
+"#;
+    let settings = agreed(&[BASE, file])?;
+    assert_eq!(settings.keep, ["File[/etc/motd.d/*]", "User[bob]"]);
+    assert!(settings.overlay.public_ip_fact && !agreed(&[BASE])?.overlay.public_ip_fact);
+    let command = r#"test "$(docker info -f '{{ .Driver }}')" != vfs && true"#;
+    assert_eq!(
+        json!(Vec::from_iter(settings.pools.iter().map(|pool| &pool.rollout.checks))),
+        json!([
+            [{ "name": "dns", "command": "getent hosts a", "timeoutSeconds": 120 }],
+            [],
+            [{ "name": "runtime", "command": command, "timeoutSeconds": 30 }],
+        ])
+    );
+    Ok(())
+}
+
+#[test]
 fn whole_numbers_stay_whole() -> Result<()> {
     let file =
         "agentJob: {ttlSecondsAfterFinished: 1209600}\nhiera: {a: [1000000, 9007199254740991, -4294967296, 1e6, 0.5]}";
