@@ -31,6 +31,10 @@ use crate::model::names::EnvironmentName;
 pub(crate) const CLASSES: &str = "classes";
 /// The key under which LinuxAid's data lists the local accounts.
 pub(crate) const USERS: &str = "common::system::users";
+/// The same for files.
+pub(crate) const FILES: &str = "common::system::files";
+/// The same for systemd units.
+pub(crate) const SERVICES: &str = "common::system::services";
 
 /// Data to lay over lower layers.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

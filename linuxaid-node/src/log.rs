@@ -3,6 +3,7 @@
 use std::{
     fmt::{Debug, Write as _},
     io::{Write, stdout},
+    sync::OnceLock,
 };
 
 use linuxaid_core::text::{clip, make_printable};
@@ -10,9 +11,17 @@ use linuxaid_core::{mask::Mask, outcome::wire::MAX_LOG_LINE_BYTES};
 use tracing::{Event, Level, Subscriber, field::Field};
 use tracing_subscriber::{Layer, filter::LevelFilter, layer::Context, prelude::*};
 
+static MASK: OnceLock<Mask> = OnceLock::new();
+
 /// Sends `tracing` messages to the standard output.
 pub fn start(mask: Mask) {
+    let mask = MASK.get_or_init(|| mask).clone();
     tracing_subscriber::registry().with(Masked(mask).with_filter(LevelFilter::from_level(Level::INFO))).init();
+}
+
+/// Keeps a further secret out of the log.
+pub(crate) fn hide(secret: &str) {
+    MASK.get().into_iter().for_each(|mask| mask.learn([secret.to_owned()]));
 }
 
 struct Masked(Mask);

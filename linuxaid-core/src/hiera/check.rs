@@ -2,12 +2,11 @@
 
 use serde_json::{Map, Value};
 
-use super::{USERS, file};
+use super::{FILES, USERS, file};
 use crate::model::invalid::{Invalid, child};
 use crate::model::reason::{Problem, Reason};
 use crate::model::{limits, outcome::json_bytes, ssh_key};
 
-const FILES: &str = "common::system::files";
 /// From here on, Helm's floating-point numbers skip whole numbers.
 const INEXACT: f64 = (1_u64 << 53) as f64;
 

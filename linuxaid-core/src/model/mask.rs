@@ -1,6 +1,7 @@
 //! Keeps secrets out of logs and results.
 
 use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use aho_corasick::AhoCorasick;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -10,23 +11,49 @@ const MIN_CHARACTERS: usize = 8;
 const STAND_IN: &str = "[secret]";
 
 /// Finds secrets in text: whole, line by line, in base64, and as Puppet, Ruby and JSON quote them.
+///
+/// Its clones learn what it learns.
 #[derive(Clone)]
-pub struct Mask(AhoCorasick);
+pub struct Mask(Arc<Mutex<Known>>);
+
+#[derive(Default)]
+struct Known {
+    patterns: BTreeSet<String>,
+    learnt: BTreeSet<String>,
+    /// Built when it is needed, because secrets may be learnt one by one.
+    finder: Option<AhoCorasick>,
+}
 
 impl Mask {
     /// Masks those of `secrets` that have at least eight characters.
     pub fn new(secrets: impl IntoIterator<Item = String>) -> Self {
-        let mut patterns = BTreeSet::new();
+        let mut known = Known::default();
+        secrets.into_iter().for_each(|secret| known.add(&secret));
+        Self(Arc::new(Mutex::new(known)))
+    }
+
+    /// Masks further secrets from now on.
+    pub fn learn(&self, secrets: impl IntoIterator<Item = String>) {
+        let mut known = self.known();
         for secret in secrets {
-            let pieces = secret.lines().map(str::trim).chain([secret.trim(), &secret]);
-            patterns.extend(pieces.filter(|piece| piece.chars().count() >= MIN_CHARACTERS).flat_map(spellings));
+            if known.learnt.insert(secret.clone()) {
+                known.add(&secret);
+            }
         }
-        Self(AhoCorasick::new(patterns).expect("a Secret is far smaller than the automaton's limit"))
+    }
+
+    /// The secrets that it has learnt since it was made.
+    pub fn learnt(&self) -> Vec<String> {
+        self.known().learnt.iter().cloned().collect()
     }
 
     /// Replaces every secret in `text`, those that overlap too.
     pub fn apply(&self, text: &mut String) {
-        let mut spans: Vec<_> = self.0.find_overlapping_iter(text.as_str()).map(|found| found.range()).collect();
+        let Known { patterns, finder, .. } = &mut *self.known();
+        let finder = finder.get_or_insert_with(|| {
+            AhoCorasick::new(&*patterns).expect("a Secret is far smaller than the automaton's limit")
+        });
+        let mut spans: Vec<_> = finder.find_overlapping_iter(text.as_str()).map(|found| found.range()).collect();
         if spans.is_empty() {
             return;
         }
@@ -39,6 +66,18 @@ impl Mask {
             done = done.max(span.end);
         }
         *text = masked + &text[done..];
+    }
+
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Known {
+    fn add(&mut self, secret: &str) {
+        let pieces = secret.lines().map(str::trim).chain([secret.trim(), secret]);
+        self.patterns.extend(pieces.filter(|piece| piece.chars().count() >= MIN_CHARACTERS).flat_map(spellings));
+        self.finder = None;
     }
 }
 

@@ -1,5 +1,6 @@
 //! The port to `puppet apply`.
 
+pub mod catalog;
 pub mod report;
 
 use std::{
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{assignment::Mode, reason::Problem};
 use crate::ports::host::Exit;
+use crate::ports::puppet::catalog::Catalog;
 use crate::ports::puppet::report::{LogEntry, TransactionReport};
 
 /// Puppet on the node.
@@ -20,8 +22,18 @@ use crate::ports::puppet::report::{LogEntry, TransactionReport};
 pub trait Puppet: Send + Sync {
     /// Runs Puppet once. In report-only, it ends with [`Applied::REFUSED`] unless nothing can be changed.
     ///
-    /// An error means that no catalog was applied.
-    async fn apply(&self, request: &Apply) -> Result<Applied, Problem>;
+    /// It applies nothing that `reviewer` has not seen. An error means that no catalog was applied.
+    async fn apply<'a>(&self, request: &Apply, reviewer: AnyReviewer<'a>) -> Result<Applied, Problem>;
+}
+
+/// A borrowed [`Reviewer`].
+pub type AnyReviewer<'a> = &'a dyn Reviewer;
+
+/// Sees a catalog while Puppet waits to apply it.
+#[async_trait]
+pub trait Reviewer: Send + Sync {
+    /// Returns the references of the resources that Puppet is to pass over. It can use the host's files, not its programs.
+    async fn review(&self, catalog: &Catalog) -> Result<BTreeSet<String>, Problem>;
 }
 
 /// An installed Puppet agent.
@@ -100,6 +112,8 @@ pub struct Applied {
     pub looked_up: Option<BTreeSet<String>>,
     /// How it came to its catalog; none where that is unknown, and then every run is a full one.
     pub trace: Option<Trace>,
+    /// The texts that eyaml decrypted.
+    pub decrypted: Vec<String>,
 }
 
 impl Applied {

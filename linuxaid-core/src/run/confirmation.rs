@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::paths::{ENVIRONMENTS, RUNTIME};
-use super::{Run, data, fact_file, judge};
+use super::{Run, data, fact_file, judge, ledger};
 use crate::model::reason::{Problem, Reason};
 use crate::model::{assignment::Mode, hash::ShortHash, outcome::Outcome};
 use crate::planner::schedule::{FULL_RUN_EVERY, later};
@@ -87,10 +87,14 @@ pub(super) async fn confirm_or_apply(run: &Run<'_>, full: Apply, outcome: &mut O
     Ok(())
 }
 
-/// Runs Puppet once, and adds what came of it to `outcome`.
+/// Runs Puppet once, takes away what left the data, and adds what came of both to `outcome`.
 async fn apply(run: &Run<'_>, request: &Apply, outcome: &mut Outcome) -> Result<Applied, Problem> {
-    let applied = run.node.puppet.apply(request).await?;
+    let keeper = ledger::Keeper::new(run.node.host, &run.task.inputs, request.mode);
+    let applied = run.node.puppet.apply(request, &keeper).await?;
+    run.mask.learn(applied.decrypted.iter().cloned());
     judge::judge(request.mode, &applied, &run.mask, outcome);
+    keeper.after_puppet(outcome).await;
+    judge::count_changes(&run.mask, &mut outcome.summary, &mut outcome.findings);
     if let Some(looked_up) = &applied.looked_up {
         outcome.findings.unused_keys = data::unused_keys(&run.task.inputs.data, looked_up);
     }

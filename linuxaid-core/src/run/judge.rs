@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde_yaml::Value;
 
-use crate::model::outcome::{Change, Outcome, PuppetError};
+use crate::model::outcome::{Change, Findings, Outcome, PuppetError, Summary};
 use crate::model::reason::{Problem, Reason};
 use crate::model::{assignment::Mode, hash::ShortHash, mask::Mask};
 use crate::ports::host::Exit;
@@ -20,6 +20,7 @@ pub fn judge(mode: Mode, applied: &Applied, mask: &Mask, outcome: &mut Outcome) 
     let Outcome { summary, findings, .. } = outcome;
     let report = applied.report.as_ref().ok();
     findings.changes = report.map(changes).unwrap_or_default();
+    findings.access_changes.clear();
     findings.errors = report.map(failures).unwrap_or_default();
     let is_complete = report.is_some_and(|report| report.transaction_completed);
     let is_clean = is_complete
@@ -29,15 +30,9 @@ pub fn judge(mode: Mode, applied: &Applied, mask: &Mask, outcome: &mut Outcome) 
     if !is_clean && findings.errors.is_empty() {
         findings.errors = logged_errors(&applied.errors);
     }
-    // Before hashing, so that the hash tells nothing about a secret.
-    findings.texts_mut().for_each(|text| mask.apply(text));
-    findings.changes.sort();
-
-    let keys: Vec<_> = findings.changes.iter().map(|it| (&it.resource, &it.property, &it.from, &it.to)).collect();
-    summary.changes = keys.len().try_into().unwrap_or(u32::MAX);
-    summary.change_set = (!keys.is_empty()).then(|| ShortHash::of(&keys));
+    count_changes(mask, summary, findings);
     // A resource that failed may have done part of its work.
-    summary.touched = mode == Mode::Enforce && applied.began && !(is_clean && keys.is_empty());
+    summary.touched = mode == Mode::Enforce && applied.began && !(is_clean && findings.changes.is_empty());
     summary.problem = match report {
         _ if applied.exit == Applied::REFUSED && !applied.began => Some(Problem::new(
             Reason::GuardInactive,
@@ -58,6 +53,17 @@ pub fn judge(mode: Mode, applied: &Applied, mask: &Mask, outcome: &mut Outcome) 
     if mode == Mode::Enforce {
         warn_of_pending(report, outcome);
     }
+}
+
+/// Masks the findings, and then counts and hashes their changes.
+pub fn count_changes(mask: &Mask, summary: &mut Summary, findings: &mut Findings) {
+    // Before hashing, so that the hash tells nothing about a secret.
+    findings.texts_mut().for_each(|text| mask.apply(text));
+    findings.changes.sort();
+
+    let keys: Vec<_> = findings.changes.iter().map(|it| (&it.resource, &it.property, &it.from, &it.to)).collect();
+    summary.changes = keys.len().try_into().unwrap_or(u32::MAX);
+    summary.change_set = (!keys.is_empty()).then(|| ShortHash::of(&keys));
 }
 
 /// In an enforcing run, resources marked `noop => true` are no changes, but a person should know that they differ.

@@ -11,6 +11,11 @@ pub const RUNTIME: &str = "/run/linuxaid-agents";
 /// Puppet's `confdir`. LinuxAid derives the place of external facts from it.
 pub const CONFDIR: &str = "/etc/puppetlabs/puppet";
 
+pub(super) const LEDGER: &str = "/opt/obmondo/openvox/state/ledger.json";
+/// What files held before a run overwrote them or took them away, each under its own path.
+pub(super) const COPIES: &str = "/opt/obmondo/openvox/state/copies";
+pub(super) const MANAGED: &str = "/opt/obmondo/openvox/state/managed.json";
+/// What 0.1.0 kept in place of a ledger.
 pub(crate) const MANAGED_ACCOUNTS: &str = "/opt/obmondo/openvox/state/managed-accounts";
 pub(super) const SSL: &str = "/etc/puppetlabs/puppet/ssl";
 pub(super) const EYAML_KEYS: &str = "/etc/puppetlabs/puppet/eyaml/keys";

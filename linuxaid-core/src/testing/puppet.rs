@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use crate::model::{assignment::Mode, outcome::Change, reason::Problem};
 use crate::ports::host::Exit;
 use crate::ports::puppet::report::{LogEntry, ResourceEvent, TransactionReport};
-use crate::ports::puppet::{Applied, Apply, Puppet, Trace};
+use crate::ports::puppet::{AnyReviewer, Applied, Apply, Puppet, Trace, catalog::Catalog};
 
 /// A [`Puppet`] that reports its drift until an enforcing run corrects it.
 #[derive(Default)]
@@ -23,6 +23,10 @@ pub struct FakePuppet {
 pub struct PuppetState {
     /// What differs from the data.
     pub drift: Vec<Change>,
+    /// What it compiles.
+    pub catalog: Catalog,
+    /// What eyaml decrypts.
+    pub decrypted: Vec<String>,
     /// While this is set, no catalog compiles.
     pub compile_error: Option<String>,
     /// The Hiera keys that the code asks for.
@@ -46,8 +50,13 @@ impl FakePuppet {
 
 #[async_trait]
 impl Puppet for FakePuppet {
-    async fn apply(&self, request: &Apply) -> Result<Applied, Problem> {
+    async fn apply<'a>(&self, request: &Apply, reviewer: AnyReviewer<'a>) -> Result<Applied, Problem> {
+        let compiled = Some(self.state()).filter(|it| it.compile_error.is_none()).map(|it| it.catalog.clone());
+        if let Some(catalog) = compiled {
+            reviewer.review(&catalog).await?;
+        }
         let mut state = self.state();
+        let decrypted = state.decrypted.clone();
         state.runs.push(request.clone());
         if let Some(message) = state.compile_error.clone() {
             let errors =
@@ -59,6 +68,7 @@ impl Puppet for FakePuppet {
                 errors,
                 looked_up: None,
                 trace: None,
+                decrypted,
             });
         }
         let noop = !std::mem::take(&mut state.breaks_the_guard) && request.mode == Mode::Report;
@@ -78,6 +88,6 @@ impl Puppet for FakePuppet {
         }
         let exit = Exit::Code(if changed { 2 } else { 0 });
         let (errors, looked_up, trace) = (state.errors.clone(), state.looked_up.clone(), state.trace.clone());
-        Ok(Applied { exit, began: true, report: Ok(report), errors, looked_up, trace })
+        Ok(Applied { exit, began: true, report: Ok(report), errors, looked_up, trace, decrypted })
     }
 }

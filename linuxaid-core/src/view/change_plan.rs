@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::model::reason::{Problem, Reason};
 use crate::model::status::{ConditionKind, NodeRow, PlanEntry, State};
-use crate::model::{hash::ShortHash, outcome::Change};
+use crate::model::{hash::ShortHash, outcome::AccessChange, outcome::Change, outcome::Effect};
 use crate::view::overview::{Doubt, FullReport, Overview, Reports, group_by, is_blocked, names, speakers};
 
 #[cfg(test)]
@@ -23,6 +23,10 @@ pub struct Plan {
     pub verdict: Verdict,
     /// Why it may not be current.
     pub doubts: Vec<Doubt>,
+    /// Who gains or loses access, the gravest first.
+    pub access: Vec<AccessLine>,
+    /// How many nodes with changes that says nothing or too little about, because their lists were not read whole.
+    pub access_unknown: usize,
     /// Nodes with pending changes, the largest group first.
     pub groups: Vec<Group>,
     /// Nodes on which the run that looked failed.
@@ -42,6 +46,16 @@ pub struct Plan {
     /// Whether waiting would add nothing.
     #[serde(skip)]
     pub is_settled: bool,
+}
+
+/// One change of access, across the fleet.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct AccessLine {
+    /// Who gains or loses what.
+    #[serde(flatten)]
+    pub change: AccessChange,
+    /// On how many nodes.
+    pub nodes: usize,
 }
 
 /// What a plan, or a set of runs, comes to.
@@ -69,6 +83,8 @@ pub struct Group {
     pub changes: Vec<Change>,
     /// How many more changes the reports had no room for.
     pub omitted: u32,
+    /// What they mean for people.
+    pub access: BTreeSet<AccessChange>,
 }
 
 /// How an outlier's changes differ from those of a larger group.
@@ -125,6 +141,12 @@ impl Plan {
         Self {
             verdict,
             doubts,
+            access: access_lines(&groups),
+            access_unknown: groups
+                .iter()
+                .filter(|it| it.omitted > 0 || it.changes.is_empty())
+                .map(|it| it.nodes.len())
+                .sum(),
             groups,
             failed: names(&failed),
             failures: failures(&failed, reports),
@@ -158,12 +180,13 @@ impl Group {
     }
 
     fn new(change_set: ShortHash, members: &[&NodeRow], reports: &Reports) -> Self {
-        let (mut changes, mut total) = (Vec::new(), 0);
+        let (mut changes, mut access, mut total) = (Vec::new(), BTreeSet::new(), 0);
         let spoken = speakers(members).filter_map(|node| reports.get(node));
         for FullReport { status, details } in
             spoken.filter(|report| report.status.plan == PlanEntry::Changes(change_set))
         {
             changes.extend_from_slice(&details.planned(status).changes);
+            access.extend(details.planned(status).access_changes.iter().cloned());
             total = total.max(status.planned().map_or(0, |run| run.result.changes));
         }
         changes.sort();
@@ -174,8 +197,32 @@ impl Group {
             pools: members.iter().map(|node| node.pool.clone()).collect(),
             omitted: total.saturating_sub(changes.len() as u32),
             changes,
+            access,
         }
     }
+}
+
+impl std::fmt::Display for AccessLine {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let what = match self.change.effect {
+            Effect::LosesLogin => "loses the login",
+            Effect::GainsLogin => "gains a login",
+            Effect::LosesSudo => "loses sudo",
+            Effect::GainsSudo => "gains sudo",
+            Effect::LosesKey => "loses a key",
+            Effect::GainsKey => "gains a key",
+        };
+        let plural = if self.nodes == 1 { "" } else { "s" };
+        write!(formatter, "{} {what} on {} node{plural}", self.change.account, self.nodes)
+    }
+}
+
+fn access_lines(groups: &[Group]) -> Vec<AccessLine> {
+    let mut counts = BTreeMap::new();
+    for group in groups {
+        group.access.iter().for_each(|change| *counts.entry(change).or_default() += group.nodes.len());
+    }
+    counts.into_iter().map(|(change, nodes)| AccessLine { change: change.clone(), nodes }).collect()
 }
 
 fn is_settled(overview: &Overview, doubts: &[Doubt], waiting: &[&NodeRow]) -> bool {

@@ -16,7 +16,11 @@ const KEPT_BYTES: usize = 4 << 20;
 pub struct Log {
     /// The errors so far.
     pub errors: Vec<LogEntry>,
+    /// What eyaml has decrypted so far.
+    pub decrypted: Vec<String>,
     reader: Option<BufReader<File>>,
+    /// The file in which Puppet notes that, and the part of a line that was read from it.
+    secrets: Option<(BufReader<File>, Vec<u8>)>,
     line: Vec<u8>,
     is_too_long: bool,
     error_bytes: usize,
@@ -26,7 +30,13 @@ impl Log {
     /// Starts at the top of the file, if there is one.
     pub fn new(file: Option<File>) -> Self {
         let reader = file.map(BufReader::new);
-        Self { errors: Vec::new(), reader, line: Vec::new(), is_too_long: false, error_bytes: 0 }
+        let (errors, decrypted, line) = Default::default();
+        Self { errors, decrypted, reader, secrets: None, line, is_too_long: false, error_bytes: 0 }
+    }
+
+    /// Hides the texts in `file`, each of which is there before any entry can quote it.
+    pub fn hiding(self, file: Option<File>) -> Self {
+        Self { secrets: file.map(|file| (BufReader::new(file), Vec::new())), ..self }
     }
 
     /// Passes on the entries that are complete.
@@ -48,9 +58,21 @@ impl Log {
                 (self.line, self.is_too_long) = (Vec::new(), true);
             }
         }
+        self.learn_secrets();
+    }
+
+    fn learn_secrets(&mut self) {
+        while let Some((reader, line)) = &mut self.secrets
+            && reader.read_until(b'\n', line).is_ok_and(|_| line.ends_with(b"\n"))
+        {
+            let secrets: Vec<String> = serde_json::from_slice(&std::mem::take(line)).unwrap_or_default();
+            secrets.iter().for_each(|secret| crate::log::hide(secret));
+            self.decrypted.extend(secrets);
+        }
     }
 
     fn take_in(&mut self, line: &str) {
+        self.learn_secrets();
         let Ok(entry) = serde_json::from_str::<LogEntry>(line) else { return tracing::info!("{line}") };
         let LogEntry { level, source, message, .. } = &entry;
         tracing::info!("{source} ({level}): {message}");

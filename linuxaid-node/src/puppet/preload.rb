@@ -7,12 +7,14 @@ require 'puppet/pops'
 require 'puppet/pops/lookup/global_data_provider'
 require 'puppet/transaction/event'
 require 'puppet/util/storage'
+require_relative 'privacy'
+require_relative 'review'
 
 # What linuxaid-agents adds to Puppet.
 module LinuxaidAgents
   REPORT_ONLY = ARGV.include?('--noop')
   GUARD_INACTIVE = 77
-  LOOKED_UP = Set.new
+  LOOKED_UP = {} # Each key with its value, if it has one.
 
   # `--noop` alone still applies resources marked `noop => false`. The catalog of Puppet's own directories is exempt.
   module Guard
@@ -26,12 +28,13 @@ module LinuxaidAgents
     def store; end
   end
 
-  # Checks the guard on the real resources, and marks that the node's catalog is being applied.
+  # Checks the guard on the real resources, has them reviewed, and marks that the node's catalog is being applied.
   module Start
     def apply(*)
       if host_config?
         exit!(GUARD_INACTIVE) if REPORT_ONLY && !(Puppet[:noop] && resources.all?(&:noop?))
-        File.write(File.join(__dir__, 'began.json'), JSON.generate(LOOKED_UP.to_a))
+        LinuxaidAgents.review(self)
+        File.write(File.join(__dir__, 'began.json'), JSON.generate(LOOKED_UP.keys))
       end
       super
     end
@@ -40,8 +43,8 @@ module LinuxaidAgents
   # Records the keys that are asked of the global Hiera layer.
   module Lookups
     def unchecked_key_lookup(key, *)
-      LOOKED_UP << key.root_key
-      super
+      LOOKED_UP[key.root_key] ||= nil
+      super.tap { LOOKED_UP[key.root_key] = _1 }
     end
   end
 

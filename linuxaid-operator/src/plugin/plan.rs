@@ -47,12 +47,26 @@ pub async fn show(release: &Release, arguments: &arguments::Plan) -> Result<Verd
     };
     Screen::of(format, &data, |screen| {
         screen.doubts(&plan.doubts);
+        draw_access(screen, &plan);
         draw_groups(screen, &plan.groups, groups, names);
         draw_gaps(screen, &plan, names);
         draw_ending(screen, &data, &overview, names);
     })
     .print()?;
     Ok(plan.verdict)
+}
+
+fn draw_access(screen: &mut Screen, plan: &Plan) {
+    if !plan.access.is_empty() {
+        screen.gap().line([styled(BOLD, "Access")]);
+        for line in &plan.access {
+            screen.item(plain("  "), line);
+        }
+        if plan.access_unknown > 0 {
+            let nodes = count(plan.access_unknown, "node");
+            screen.line([styled(WARNING, format!("  More may change on {nodes}, whose changes are not all listed."))]);
+        }
+    }
 }
 
 fn draw_groups(screen: &mut Screen, groups: &[Group], most: usize, names: usize) {

@@ -13,7 +13,7 @@ use crate::cluster::{NODES, WORKER};
 /// A repo may need a second run, where facts follow from what the first one installed.
 const MAX_FURTHER_RUNS: usize = 3;
 
-/// Reports, enforces and converges the default role with an admin user, and then off-boards another.
+/// Reports, enforces and converges the default role with an admin user, and then deletes another and puts her back.
 pub fn converge(test: &Test, directory: &Path, reference: &str) -> Result<()> {
     let mut release = test.install(json!({
         "controlRepo": { "url": test.repo.serve_other(directory)?, "ref": reference, "pollInterval": "5m" },
@@ -51,7 +51,7 @@ pub fn converge(test: &Test, directory: &Path, reference: &str) -> Result<()> {
         expect_all(&reports, &NODES, State::InSync)?;
         if reports.values().all(|report| report.status.changes == Some(0)) {
             release.upgrade(json!({ "nodeSelector": only_on(&[WORKER]) }))?;
-            return offboarding::follow_the_recipe(test, &mut release);
+            return offboarding::delete_and_put_back(test, &mut release);
         }
         print_changes(&reports[WORKER]);
     }

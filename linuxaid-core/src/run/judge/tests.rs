@@ -19,6 +19,7 @@ fn applied(exit: Exit, report: &str) -> Applied {
         errors: Vec::new(),
         looked_up: None,
         trace: None,
+        decrypted: Vec::new(),
     }
 }
 
@@ -31,7 +32,15 @@ fn unreported(exit: Exit, began: bool, errors: &[(&str, &str)]) -> Applied {
         line: Some(3),
     };
     let errors = errors.iter().map(entry).collect();
-    Applied { exit, began, report: Err("it wrote none".into()), errors, looked_up: None, trace: None }
+    Applied {
+        exit,
+        began,
+        report: Err("it wrote none".into()),
+        errors,
+        looked_up: None,
+        trace: None,
+        decrypted: Vec::new(),
+    }
 }
 
 fn judged(mode: Mode, applied: &Applied, secrets: &[&str]) -> Outcome {

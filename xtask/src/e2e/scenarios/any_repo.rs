@@ -50,8 +50,10 @@ fn runs_with_its_own_layout_and_settings(test: &Test) -> Result<()> {
     }))?;
     let first = release.next_result(WORKER, &Report::default())?;
     let findings = &first.expect(State::Drifted, None)?.details.last_run;
-    let diff = format!("@@ -1 +1,6 @@\n-old\n+north\n+decrypted\n+{WORKER}\n+default\n+linux\n+end\n");
+    let diff = format!("@@ -1 +1,6 @@\n-old\n+north\n+[secret]\n+{WORKER}\n+default\n+linux\n+end\n");
     assert_eq!((&findings.changes[0].diff, &findings.unused_keys), (&Some(diff), &Vec::new()));
+    let log = release.job_log(WORKER)?;
+    assert!(log.contains("+[secret]") && !log.contains("decrypted"), "{log}");
 
     test.note("environment.conf names a manifest; by default no file's content is shown");
     test.repo.git(&["checkout", "-b", "other"])?;
