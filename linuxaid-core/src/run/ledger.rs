@@ -13,6 +13,8 @@ mod note;
 mod plan;
 mod step;
 mod sudoers;
+#[cfg(test)]
+mod tests;
 mod users;
 
 use std::{collections::BTreeSet, sync::OnceLock};

@@ -3,7 +3,7 @@
 use super::*;
 use crate::model::{assignment::Check, ssh_key::tests::BOB};
 use crate::ports::host::{Command, Exit, Finished, HostFile};
-use crate::ports::puppet::Applied;
+use crate::ports::puppet::{AnyReviewer, Applied};
 use crate::testing::host::HostState;
 
 const DROP_IN: &str = "/etc/ssh/sshd_config.d/10.conf";
@@ -16,11 +16,11 @@ struct Writing<'a>(&'a Bench, &'a [(&'a str, &'a str)]);
 
 #[async_trait::async_trait]
 impl Puppet for Writing<'_> {
-    async fn apply(&self, request: &Apply) -> Result<Applied, Problem> {
+    async fn apply<'a>(&self, request: &Apply, reviewer: AnyReviewer<'a>) -> Result<Applied, Problem> {
         for (path, content) in self.1.iter().filter(|_| request.mode == Mode::Enforce) {
             self.0.host.state().files.insert((*path).to_owned(), HostFile::public(*content));
         }
-        self.0.puppet.apply(request).await
+        self.0.puppet.apply(request, reviewer).await
     }
 }
 
@@ -117,8 +117,8 @@ fn a_run_whose_pod_was_killed_leaves_the_checks_to_the_next() {
     struct Killed<'a>(Writing<'a>);
     #[async_trait::async_trait]
     impl Puppet for Killed<'_> {
-        async fn apply(&self, request: &Apply) -> Result<Applied, Problem> {
-            self.0.apply(request).await?;
+        async fn apply<'a>(&self, request: &Apply, reviewer: AnyReviewer<'a>) -> Result<Applied, Problem> {
+            self.0.apply(request, reviewer).await?;
             std::future::pending().await
         }
     }

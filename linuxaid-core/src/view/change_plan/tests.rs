@@ -121,3 +121,19 @@ fn nobody_waits_for_an_answer_that_needs_a_person() {
         assert_eq!((plan.verdict, plan.is_settled), (Verdict::Incomplete, settled), "{reason}");
     }
 }
+
+#[test]
+fn access_is_counted_across_groups() {
+    let rows = [("a", "x"), ("b", "x"), ("c", "y"), ("d", "z")].map(|(name, changes)| planned(name, pending(changes)));
+    let with = |resources, effects: &[Effect]| {
+        let mut report = report(resources);
+        let changes = effects.iter().map(|&effect| AccessChange { effect, account: "dan".into() });
+        report.details.last_run.access_changes = changes.collect();
+        report
+    };
+    let reports = [("a", with("x", &[Effect::LosesLogin])), ("c", with("y", &[Effect::LosesSudo, Effect::LosesLogin]))];
+    let plan = Plan::new(&overview(rows.into()), &reports.map(|(name, report)| (name.to_owned(), report)).into());
+    let lines = Vec::from_iter(plan.access.iter().map(ToString::to_string));
+    assert_eq!(lines, ["dan loses the login on 3 nodes", "dan loses sudo on 1 node"]);
+    assert_eq!(plan.access_unknown, 1);
+}
