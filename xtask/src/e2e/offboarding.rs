@@ -41,7 +41,8 @@ pub fn delete_and_put_back(test: &Test, release: &mut Release) -> Result<()> {
     test.note("deleting her shows in the plan, and report-only changes nothing");
     release.upgrade(json!({ "enforce": false, "hiera": data(Value::Null, Value::Null) }))?;
     release.ready()?[WORKER].expect(State::Drifted, None)?;
-    let plan = release.kubectl(&["linuxaid", "plan"])?;
+    // A plan with changes ends with 2.
+    let plan = release.kubectl(&["linuxaid", "plan"]).unwrap_or_else(|error| format!("{error:#}"));
     println!("{plan}");
     ensure!(plan.contains("carol loses the login on 1 node") && plan.contains("carol loses sudo on 1 node"), "{plan}");
     assert_eq!(access()?, [true; 3]);

@@ -16,7 +16,8 @@ pub const SCENARIOS: &[Scenario] = &[
 ];
 
 fn a_person_goes_and_comes_back(test: &Test) -> Result<()> {
-    let mut release = test.install(json!({ "enforce": true, "nodeSelector": only_on(&[WORKER]) }))?;
+    let mut release = test.release();
+    release.values["nodeSelector"] = only_on(&[WORKER]).into();
     offboarding::delete_and_put_back(test, &mut release)
 }
 
@@ -27,7 +28,9 @@ fn reverting_undoes_a_change(test: &Test) -> Result<()> {
         "echo original >/srv/old; chmod 640 /srv/old; ln -s old /srv/link
         useradd --create-home --expiredate 2000-01-01 --shell /usr/sbin/nologin erin",
     )?;
-    let mut release = test.install(json!({ "nodeSelector": only_on(&[WORKER]), "keep": ["File[/srv/kept*]"] }))?;
+    let mut release = test.release();
+    release.values["nodeSelector"] = only_on(&[WORKER]).into();
+    release.values["keep"] = json!(["File[/srv/kept*]"]);
     let (ours, drop_in) = (json!({ "content": "ours\n", "mode": "0644" }), "/etc/ssh/sshd_config.d/bad.conf");
     let paths = ["/srv/old", "/srv/link", "/srv/new", "/srv/edited", "/srv/kept"];
     let mut files = Map::from_iter(paths.map(|path| (path.to_owned(), ours.clone())));

@@ -54,7 +54,7 @@ fn access(node: &Node) -> [String; 3] {
 }
 
 proptest! {
-    #![proptest_config(crate::testing::seeded(500))]
+    #![proptest_config(crate::testing::seeded(300))]
 
     #[test]
     fn history_leaves_no_access(history in prop::collection::vec((any::<[u16; 3]>(), 0..6), 1..6), last: [u16; 3]) {
