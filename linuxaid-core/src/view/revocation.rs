@@ -12,7 +12,7 @@ use serde_json::Value;
 
 pub use self::key_name::{InvalidKeys, KeyName, is_private_key};
 pub use self::standing::{Nodes, Standing};
-use crate::model::status::{ConditionKind, RevokedKeySpec};
+use crate::model::status::{ConditionKind, NodeRow, RevokedKeySpec};
 use crate::model::{hash::ShortHash, inventory::Management, names::Fingerprint, ssh_key, text};
 use crate::view::access::{FleetAccess, Login};
 use crate::view::overview::ReleaseState;
@@ -165,9 +165,12 @@ impl Keys {
 
 impl<'a> Leftovers<'a> {
     /// What is left to an account beside the `revoked` keys.
-    pub fn of(user: &str, revoked: &Keys, access: &'a FleetAccess) -> Self {
+    pub fn of(user: &str, revoked: &Keys, access: &'a FleetAccess, rows: &[NodeRow]) -> Self {
         let mut left =
             Self { unknown: access.gaps.values().flatten().map(String::as_str).collect(), ..Self::default() };
+        for row in rows.iter().filter(|row| standing::is_never_asked(row)) {
+            left.unknown.remove(row.name.as_str());
+        }
         for login in access.logins.iter().filter(|login| login.account == user) {
             let nodes = login.nodes.iter().map(String::as_str);
             match &login.key {

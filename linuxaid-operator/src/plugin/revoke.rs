@@ -60,8 +60,8 @@ pub async fn revoke(release: &Release, arguments: &Revoke) -> Result<ExitCode, E
     }
     if let Some(user) = &arguments.user {
         // The nodes have looked again meanwhile.
-        let (_, access) = inventories(release).await?;
-        is_done &= draw_leftovers(&mut screen, user, &Leftovers::of(user, &keys, &access));
+        let (overview, access) = inventories(release).await?;
+        is_done &= draw_leftovers(&mut screen, user, &Leftovers::of(user, &keys, &access, &overview.nodes));
     }
     screen.print().map(|()| if is_done { ExitCode::SUCCESS } else { NOT_GONE.into() })
 }

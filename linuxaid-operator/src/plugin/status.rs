@@ -78,7 +78,7 @@ fn draw(screen: &mut Screen, overview: &Overview, wide: bool, most: usize) {
     let now = Timestamp::now();
     screen.doubts(&overview.doubts);
     screen.table(&["POOL", "MODE", "REVISION", "ROLLOUT", "UPDATED", "NODES"], overview.pools.iter().map(pool_row));
-    screen.alarms(overview.pools.iter().flat_map(|(name, pool)| Alarm::all(name, pool)));
+    screen.alarms(overview.pools.iter().flat_map(|(name, pool)| Alarm::all(name, pool, &overview.nodes)));
     if overview.nodes.is_empty() {
         screen.line([plain("No node matches.")]);
         return;

@@ -29,7 +29,7 @@ fn a_halt_shows_its_evidence_and_new_access_its_nodes() -> Result<()> {
     let (dashboard, mut browser) = (plugin.dashboard()?, Browser::start()?);
     browser.open(&dashboard.url("/"))?;
     assert_eq!(browser.texts(".evidence pre")?, evidence);
-    assert!(browser.texts(".pool")?[0].contains("that the data does not give has appeared on 1 node."));
+    assert!(browser.texts(".pool")?[0].contains("that the data does not give has appeared on worker-1."));
     browser.open(&dashboard.url("/nodes/worker-1"))?;
     assert_eq!(browser.texts(".evidence pre")?, evidence);
     let new = [&format!("root has the key {key}"), "eve has a password", "eve has sudo", "and 1 more"];

@@ -1,13 +1,16 @@
-//! `revoke` and `unrevoke`: what they store and say, and who may use them. The tests answer in the operator's place.
+//! `revoke` and `unrevoke`: what they store and say, and who may use them.
+
+use std::{process::Command, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use insta::assert_snapshot;
+use linuxaid_core::outcome::{Outcome, Summary};
 use linuxaid_core::{hash::RevocationHash, ssh_key, status::RevokedKeySpec};
 use linuxaid_operator::resources::RevokedKey;
 use serde_json::{Value, json};
 use xshell::cmd;
 use xtask::e2e::{ALICE_KEY, BOB_KEY};
-use xtask::loopback::{ControlPlane, PATIENCE};
+use xtask::loopback::{ControlPlane, Kubelet, OperatorProcess, PATIENCE, Run, node_name};
 use xtask::process::{Capture, retry};
 use xtask::showcase::Sample;
 
@@ -27,7 +30,7 @@ fn stored(plane: &ControlPlane) -> Result<Vec<String>> {
     Ok(keys)
 }
 
-/// Makes the pool's status say this about these keys.
+/// Makes the pool's status say this about these keys, in the operator's place.
 fn answer(plane: &ControlPlane, keys: &[&str], mode: &str, mut revocation: Value) -> Result<()> {
     revocation["keys"] =
         json!(RevocationHash::of_keys(&keys.iter().copied().flat_map(ssh_key::fingerprint_of).collect()));
@@ -168,5 +171,42 @@ fn only_a_revoker_revokes_and_only_an_unrevoker_lets_back_in() -> Result<()> {
         assert!(answer.code == 1 && answer.err.contains(why), "{answer:?}");
     }
     assert_eq!(stored(&plane)?, [alice]);
+    Ok(())
+}
+
+#[test]
+fn the_real_operator_answers_and_keeps_the_values_keys_until_unrevoke() -> Result<()> {
+    const NODES: usize = 3;
+    let mut plane = ControlPlane::start()?;
+    let mut values = json!({ "interval": "8000h", "pools": [{ "name": "empty", "nodeSelector": "none" }] });
+    values["revokedKeys"] = json!([ALICE_KEY]);
+    plane.install(&values)?;
+    plane.start_controllers(1000)?;
+    let kubelet = Kubelet::start(&plane, |_| {
+        let summary = Summary { access: Some(Default::default()), ..Summary::default() };
+        let outcome = Outcome { summary, access: Some(Default::default()), ..Outcome::default() };
+        Run { duration: Duration::from_millis(300), output: "Applied catalog\n".into(), outcome }
+    })?;
+    plane.add_nodes(0..NODES, &kubelet)?;
+    let (relay, binary) = (plane.connect_operator()?, Command::new(env!("CARGO_BIN_EXE_linuxaid-operator")));
+    let _operator = OperatorProcess::start(&plane, &relay, "only", binary)?;
+    let (plugin, alice, bob) = (plugin(plane.kubeconfig()), fingerprint(ALICE_KEY), fingerprint(BOB_KEY));
+    plugin.expect(0, "plan --wait --timeout 10m")?;
+
+    let said = plugin.expect(0, &format!("revoke {bob} --timeout 10m"))?;
+    assert!(said.ends_with(&format!("Gone: confirmed by {NODES} nodes.\n")), "{said}");
+
+    assert!(plugin.run(&format!("unrevoke {alice}"))?.err.contains("still in revokedKeys"));
+    values["revokedKeys"] = json!([]);
+    plane.install(&values)?;
+    plugin.expect(0, "plan --wait --timeout 3m")?;
+    assert!(plugin.expect(0, &format!("unrevoke {alice}"))?.starts_with("Unrevoked"));
+
+    let paused = node_name(0);
+    plugin.expect(0, &format!("pause --node {paused}"))?;
+    let other = format!("SHA256:{}", "A".repeat(43));
+    let said = plugin.expect(2, &format!("revoke {other} --timeout 3m"))?;
+    assert!(said.contains(&format!("! No answer from {paused}.")) && said.contains("confirmed by 2 of 3"), "{said}");
+    assert_eq!(stored(&plane)?, [other, bob]);
     Ok(())
 }

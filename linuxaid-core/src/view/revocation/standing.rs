@@ -9,8 +9,10 @@ use crate::view::overview::ReleaseState;
 /// What the nodes have answered about the keys that are revoked now.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Standing {
-    /// How many nodes the release has.
+    /// How many nodes are asked.
     pub nodes: usize,
+    /// Nodes that are not, as nothing of ours can run on their operating system.
+    pub not_asked: BTreeSet<String>,
     /// Whether the operator has reported on these very keys for every pool.
     pub is_seen: bool,
     /// Nodes that keep a key because their pool only reports.
@@ -40,7 +42,11 @@ impl Standing {
         let keys = RevocationHash::of_keys(revoked);
         let mut standing = Self { is_seen: !release.pools.is_empty(), ..Self::default() };
         for (name, pool) in &release.pools {
-            let nodes = pool.status.counts.nodes;
+            let rows = rows.iter().filter(|row| row.pool == *name);
+            let not_asked: Vec<_> =
+                rows.clone().filter(|row| is_never_asked(row)).map(|row| row.name.clone()).collect();
+            let nodes = pool.status.counts.nodes.saturating_sub(not_asked.len() as u32);
+            standing.not_asked.extend(not_asked);
             standing.nodes += nodes as usize;
             let Some(status) = pool.status.revocation.as_ref().filter(|status| status.keys == keys) else {
                 standing.is_seen = false;
@@ -51,7 +57,7 @@ impl Standing {
             let keeping = if only_reports { &mut standing.only_reporting } else { &mut standing.not_removed };
             keeping.add(status.remaining, &status.remaining_on);
             standing.other_way.add(status.other_way, &status.other_way_on);
-            standing.add_unconfirmed(status, rows.iter().filter(|row| row.pool == *name));
+            standing.add_unconfirmed(status, rows);
         }
         standing
     }
@@ -90,4 +96,9 @@ impl Nodes {
         self.count += count as usize;
         self.names.extend(names.into_iter().cloned());
     }
+}
+
+/// A node that only Puppet does not support has had a run that said so, and answers like any other.
+pub(super) fn is_never_asked(row: &NodeRow) -> bool {
+    row.reason == Some(Reason::UnsupportedOs) && row.last_run.is_none()
 }

@@ -3,13 +3,13 @@ use serde_json::json;
 use super::*;
 use crate::model::ssh_key::InvalidKey;
 use crate::model::ssh_key::tests::{ALICE, ALICE_FINGERPRINT, BOB};
-use crate::model::status::{NodeRow, RevocationStatus, Truth};
+use crate::model::status::{RevocationStatus, Truth};
 use crate::model::{
     assignment::Mode, hash::RevocationHash, inventory::Inventory, outcome::AccessSummary, reason::Reason,
 };
 use crate::view::access::{Gap, Query};
 use crate::view::overview::FullReport;
-use crate::view::overview::tests::{overview, release, row, set};
+use crate::view::overview::tests::{NOW, overview, release, row, set};
 
 fn fingerprint(key: &str) -> Fingerprint {
     ssh_key::fingerprint_of(key).unwrap()
@@ -111,10 +111,11 @@ fn only_an_account_that_is_plainly_one_persons_needs_no_confirmation() {
 #[test]
 fn an_accounts_other_keys_and_missing_answers_are_left_over() {
     let mut access = fleet(&[("alice", "Managed", &[ALICE]), ("bob", "Managed", &[ALICE, BOB])]);
-    assert_eq!(Leftovers::of("alice", &keys(ALICE), &access), Leftovers::default());
-    access.gaps.insert(Gap::Partial, ["b".to_owned()].into());
+    assert_eq!(Leftovers::of("alice", &keys(ALICE), &access, &[]), Leftovers::default());
+    access.gaps.insert(Gap::Partial, ["b", "w"].map(String::from).into());
+    let windows = NodeRow { reason: Some(Reason::UnsupportedOs), ..row("w") };
     let expected = Leftovers { other_keys: ["a"].into(), unknown: ["b"].into(), ..Leftovers::default() };
-    assert_eq!(Leftovers::of("bob", &keys(ALICE), &access), expected);
+    assert_eq!(Leftovers::of("bob", &keys(ALICE), &access, &[windows]), expected);
 }
 
 #[test]
@@ -170,4 +171,13 @@ fn nodes_that_cannot_answer_are_not_waited_for() {
         assert_eq!((standing.out_of_reach.count, standing.awaited.count), expected, "{unconfirmed} {named}");
         assert_eq!((standing.is_final(), standing.is_gone()), (expected.1 == 0, false));
     }
+}
+
+#[test]
+fn a_node_that_is_never_asked_has_not_confirmed() {
+    let unsupported = |name, last_run| NodeRow { reason: Some(Reason::UnsupportedOs), last_run, ..row(name) };
+    let rows = [unsupported("windows", None), unsupported("alpine", Some(NOW))];
+    let standing = standing(Mode::Enforce, ALICE, RevocationStatus::default(), &rows);
+    assert_eq!((standing.is_gone(), standing.gone()), (true, 99));
+    assert_eq!(standing.not_asked, ["windows".to_owned()].into());
 }

@@ -40,6 +40,10 @@ pub async fn follow(
         progress.set(standing.nodes.saturating_sub(standing.awaited.count), standing.nodes, doubts.first());
     }
     drop(progress);
+    if !standing.not_asked.is_empty() {
+        let nodes = some_of(&standing.not_asked, standing.not_asked.len(), NAMED);
+        screen.item(styled(WARNING, "? "), format!("Not asked, as nothing of ours runs on their system: {nodes}."));
+    }
     if standing.is_gone() {
         screen.line([styled(GOOD, "Gone: "), plain(format!("confirmed by {}.", count(standing.nodes, "node")))]);
     } else {

@@ -1,7 +1,7 @@
 //! What a pool needs a person for.
 
 use linuxaid_core::observed::Pool;
-use linuxaid_core::status::Regression;
+use linuxaid_core::status::{NodeRow, Regression};
 
 use super::{Phase, Tone, count, some_of};
 
@@ -38,7 +38,7 @@ impl<'a> Alarm<'a> {
     }
 
     /// What holds a pool's rollout back, and who can log in there but should not.
-    pub fn all(name: &str, pool: &'a Pool) -> Vec<Self> {
+    pub fn all(name: &str, pool: &'a Pool, rows: &[NodeRow]) -> Vec<Self> {
         let evidence = with_evidence(pool).take(NAMED).collect();
         let mut alarms = Vec::from_iter(Self::hold(name, pool).map(|hold| Self { evidence, ..hold }));
         let mut raise = |total: u32, names: &[String], tone, text: &str, command| {
@@ -57,8 +57,10 @@ impl<'a> Alarm<'a> {
             raise(keys.other_way, &keys.other_way_on, Tone::Warning, text, first_or_access(&keys.other_way_on));
         }
         let counts = pool.status.counts;
+        let with_new_access = rows.iter().filter(|row| row.pool == name && row.new_access > 0);
+        let names: Vec<_> = with_new_access.take(NAMED).map(|row| row.name.clone()).collect();
         let text = "A key, password or sudo right that the data does not give has appeared";
-        raise(counts.with_new_access, &[], Tone::Bad, text, access());
+        raise(counts.with_new_access, &names, Tone::Bad, text, first_or_access(&names));
         let text = "An account that left the data waits for a rollout to lock it, and can still log in";
         raise(counts.with_abandoned_accounts, &[], Tone::Warning, text, access());
         alarms
