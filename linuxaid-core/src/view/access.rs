@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::model::inventory::{Account, AuthorizedKey, Inventory, Management};
+use crate::model::inventory::{Account, AuthorizedKey, Inventory, Management, Origin};
 use crate::model::status::{NodeRow, State};
 use crate::model::{hash::ShortHash, names::Fingerprint, reason::Reason, ssh_key};
 use crate::view::overview::{Doubt, Overview, Reports, group_by, speakers};
@@ -29,7 +29,8 @@ pub struct FleetAccess {
 }
 
 /// One way into one account, on every node where it is alike.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Login {
     /// The account's name.
     pub account: String,
@@ -37,8 +38,17 @@ pub struct Login {
     pub management: Management,
     /// Whether it has sudo.
     pub sudo: bool,
-    /// The key; none for a password.
+    /// Whether it has that through a rule or a group that is not managed, although the account is.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unmanaged_sudo: bool,
+    /// The key; none for a password, and for an account that has only sudo.
     pub key: Option<AuthorizedKey>,
+    /// Whether it is the password.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub password: bool,
+    /// Why sshd refuses the key or the password.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub barred: Option<String>,
     /// The nodes.
     pub nodes: BTreeSet<String>,
 }
@@ -103,35 +113,76 @@ impl FleetAccess {
             }
             for account in answers.iter().flat_map(|answer| &answer.inventory.accounts) {
                 for key in query.ways_into(account) {
-                    logins.entry((&account.name, account.management, account.sudo, key)).or_default().extend(nodes());
+                    logins.entry(Login::new(account, key)).or_default().extend(nodes());
                 }
             }
         }
-        let logins = logins.into_iter().map(|((account, management, sudo, key), nodes)| Login {
-            account: account.clone(),
-            management,
-            sudo,
-            key: key.cloned(),
-            nodes: nodes.into_iter().collect(),
-        });
+        let logins = logins.into_iter().map(|(login, nodes)| Login { nodes: nodes.into_iter().collect(), ..login });
         Self { doubts: overview.doubts.clone(), nodes: overview.nodes.len(), logins: logins.collect(), unknowns, gaps }
     }
 
     /// The accounts that left the data but can still log in, each with its nodes.
     pub fn abandoned(&self) -> BTreeMap<String, BTreeSet<String>> {
         let mut accounts = BTreeMap::<_, BTreeSet<_>>::new();
-        for login in self.logins.iter().filter(|login| login.management == Management::Abandoned) {
+        for login in self.logins.iter().filter(|login| login.management == Management::Abandoned && login.is_open()) {
             accounts.entry(login.account.clone()).or_default().extend(login.nodes.iter().cloned());
         }
         accounts
     }
 }
 
+impl Login {
+    /// The key's own status where it has one, and otherwise the account's.
+    pub fn status(&self) -> Management {
+        match self.key.as_ref().and_then(|key| key.origin) {
+            Some(Origin::Unmanaged) if self.management == Management::Managed => Management::Unmanaged,
+            Some(Origin::Values | Origin::Repo) if self.management == Management::Unmanaged => Management::Managed,
+            _ => self.management,
+        }
+    }
+
+    /// Where a managed key is declared, for people.
+    pub fn source(&self) -> Option<&'static str> {
+        match self.key.as_ref()?.origin.filter(|_| self.status() == Management::Managed)? {
+            Origin::Values => Some("values"),
+            Origin::Repo => Some("repo"),
+            Origin::Unmanaged => None,
+        }
+    }
+
+    /// What bars or narrows it, for people; empty if nothing does.
+    pub fn note(&self) -> String {
+        match (&self.barred, &self.key) {
+            (Some(why), Some(_)) => format!("barred: {why}"),
+            (Some(why), None) => format!("not over SSH: {why}"),
+            (None, key) => key.as_ref().map(|key| key.limits.clone()).unwrap_or_default(),
+        }
+    }
+
+    /// Whether someone can log in so, if only at the console.
+    fn is_open(&self) -> bool {
+        self.password || (self.key.is_some() && self.barred.is_none())
+    }
+
+    fn new(account: &Account, key: Option<&AuthorizedKey>) -> Self {
+        Self {
+            account: account.name.clone(),
+            management: account.management,
+            sudo: account.sudo,
+            unmanaged_sudo: account.unmanaged_sudo,
+            key: key.cloned(),
+            password: key.is_none() && account.password,
+            barred: key.map_or(&account.password_barred, |key| &key.barred).clone(),
+            nodes: BTreeSet::new(),
+        }
+    }
+}
+
 impl Query {
-    /// The account's keys that match, and `None` for its password.
+    /// The account's keys that match, and `None` for its password or, if it has nothing else, its sudo.
     fn ways_into<'a>(&self, account: &'a Account) -> impl Iterator<Item = Option<&'a AuthorizedKey>> {
         let is_wanted = self.user.as_ref().is_none_or(|user| *user == account.name);
-        let ways = account.keys.iter().map(Some).chain(account.password.then_some(None));
+        let ways = account.keys.iter().map(Some).chain((account.password || account.keys.is_empty()).then_some(None));
         ways.filter(move |key| {
             is_wanted && self.key.as_ref().is_none_or(|query| key.is_some_and(|key| query.matches(key)))
         })

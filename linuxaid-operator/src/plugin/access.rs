@@ -29,8 +29,8 @@ fn draw(screen: &mut Screen, access: &FleetAccess, wide: bool) {
         let answered = count(access.nodes - unanswered, "node");
         screen.line([plain(format!("No login matches on the {answered} with a fresh and whole answer."))]);
     } else {
-        let rows = access.logins.iter().map(|login| row(login, place(&login.nodes), wide));
-        screen.table(&["ACCOUNT", "STATUS", "SUDO", "LOGIN", "COMMENT", "NODES"], rows);
+        let rows = access.logins.iter().map(|login| row(login, place(&login.nodes)));
+        screen.table(&["ACCOUNT", "STATUS", "SUDO", "LOGIN", "COMMENT", "LIMITS", "NODES"], rows);
     }
     screen.gap();
     if !access.abandoned().is_empty() {
@@ -47,16 +47,20 @@ fn draw(screen: &mut Screen, access: &FleetAccess, wide: bool) {
     }
 }
 
-fn row(login: &Login, nodes: String, wide: bool) -> Vec<Span> {
-    let (tone, management) = wording::management(login.management);
+fn row(login: &Login, nodes: String) -> Vec<Span> {
+    let (tone, status) = wording::management(login.status());
+    let status = login.source().unwrap_or(status);
     let (way, comment) = match &login.key {
-        None => (plain("password"), styled(DIM, "-")),
-        Some(key) => {
-            let fingerprint = if wide { key.fingerprint.as_str() } else { &key.fingerprint.as_str()[..19] };
-            let way = if key.revoked { styled(BAD, format!("{fingerprint} REVOKED")) } else { plain(fingerprint) };
-            (way, if key.comment.is_empty() { styled(DIM, "-") } else { plain(&key.comment) })
-        }
+        None if login.password => (plain("password"), ""),
+        None => (styled(DIM, "none"), ""),
+        Some(key) if key.revoked => (styled(BAD, format!("{} REVOKED", key.fingerprint)), key.comment.as_str()),
+        Some(key) => (plain(&key.fingerprint), key.comment.as_str()),
     };
-    let sudo = if login.sudo { plain("yes") } else { styled(DIM, "no") };
-    vec![plain(&login.account), toned(tone, management), sudo, way, comment, plain(nodes)]
+    let sudo = match (login.sudo, login.unmanaged_sudo) {
+        (_, true) => styled(WARNING, "unmanaged"),
+        (true, _) => plain("yes"),
+        (false, _) => styled(DIM, "no"),
+    };
+    let or_dash = |text: &str| if text.is_empty() { styled(DIM, "-") } else { plain(text) };
+    vec![plain(&login.account), toned(tone, status), sudo, way, or_dash(comment), or_dash(&login.note()), plain(nodes)]
 }

@@ -33,11 +33,15 @@ impl Key<'_> {
         self.test.run_on(CLIENT, &format!("cat {}", self.path))
     }
 
+    /// The `ssh` command line that logs in as `user` on `node` from [`CLIENT`].
+    pub fn ssh(&self, user: &str, node: &str) -> Result<String> {
+        let options = "-o BatchMode=yes -o StrictHostKeyChecking=accept-new -o IdentitiesOnly=yes";
+        Ok(format!("ssh {options} -i {} {user}@{}", self.path, self.test.address(node)?))
+    }
+
     /// Whether the key logs in as `user` on `node`. A server that is not reached is an error.
     pub fn opens(&self, user: &str, node: &str) -> Result<bool> {
-        let (path, address) = (&self.path, self.test.address(node)?);
-        let options = "-o BatchMode=yes -o StrictHostKeyChecking=accept-new -o IdentitiesOnly=yes -v";
-        let said = self.test.run_on(CLIENT, &format!("ssh {options} -i {path} {user}@{address} true 2>&1 || :"))?;
+        let said = self.test.run_on(CLIENT, &format!("{} -v true 2>&1 || :", self.ssh(user, node)?))?;
         // For an expired account sshd hangs up without a word.
         ensure!(said.contains("Offering public key"), "ssh {user}@{node} did not get as far as the key: {said}");
         Ok(said.contains("Authenticated to"))

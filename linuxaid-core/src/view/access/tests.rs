@@ -108,3 +108,17 @@ fn an_inventory_is_read_again_only_once_it_has_changed() {
     let earlier = [("a".into(), report.clone()), ("b".into(), report)].into();
     assert_eq!(FleetAccess::reports_needed(&nodes, &earlier), ["b"].into());
 }
+
+#[test]
+fn barred_keys_and_sudo_alone_are_listed_but_let_nobody_in() {
+    let mut locked = account("bob", Management::Abandoned, false);
+    locked.keys[0].barred = Some("account expired".into());
+    let accounts = vec![locked, Account { name: "carol".into(), sudo: true, ..Account::default() }];
+    let access = ask(vec![(row("a"), Inventory { accounts, ..Inventory::default() })], &Query::default());
+    let shown = access.logins.iter().map(|login| (login.key.is_some(), login.password, login.sudo, login.note()));
+    assert_eq!(
+        Vec::from_iter(shown),
+        [(true, false, false, "barred: account expired".into()), (false, false, true, String::new())]
+    );
+    assert_eq!(access.abandoned(), [].into());
+}

@@ -11,11 +11,13 @@ use serde_json::{Value, json};
 
 use crate::cluster::control_repo::TAG;
 use crate::cluster::{CONTROL_PLANE, NODES, WORKER, WORKER2};
+use crate::e2e::ssh::CLIENT;
 use crate::e2e::{Scenario, Test, expect_all, only_on, window_in};
 
 pub const SCENARIOS: &[Scenario] = &[
     Scenario::new("access::a_revoked_key_goes_everywhere_at_once", a_revoked_key_goes_everywhere_at_once),
     Scenario::new("access::awkward_key_files_are_read_as_sshd_does", awkward_key_files_are_read_as_sshd_does),
+    Scenario::new("access::sessions_end_and_other_ways_are_named", sessions_end_and_other_ways_are_named),
 ];
 
 fn a_revoked_key_goes_everywhere_at_once(test: &Test) -> Result<()> {
@@ -140,4 +142,59 @@ fn awkward_key_files_are_read_as_sshd_does(test: &Test) -> Result<()> {
     }
     assert_eq!(&test.run_on(WORKER, "test -L ~linked/.ssh/authorized_keys; cat /root/private")?, public);
     Ok(())
+}
+
+fn sessions_end_and_other_ways_are_named(test: &Test) -> Result<()> {
+    let (lost, kept) = (test.new_key("lost", "ed25519")?, test.new_key("kept", "ed25519")?);
+    let (signed, authority) = (test.new_key("signed", "ed25519")?, test.new_key("authority", "ed25519")?);
+    test.run_on(CLIENT, &format!("ssh-keygen -q -s {} -I signed -n admin {}.pub", authority.path, signed.path))?;
+    let settings = "TrustedUserCAKeys /etc/ssh/ca.pub\nRevokedKeys /etc/ssh/out\nPerSourcePenalties no\n";
+    let mut release = test.install(json!({
+        "enforce": true,
+        "nodeSelector": only_on(&[WORKER]),
+        "hiera": {
+            "common::system::users": { "admin": { "ssh_authorized_keys": [lost.public, kept.public] } },
+            "common::system::files": {
+                "/etc/sudoers.d/all": { "content": "admin ALL=(ALL) NOPASSWD: ALL\n" },
+                "/etc/ssh/ca.pub": { "content": authority.public },
+                "/etc/ssh/out": { "content": signed.public },
+                "/etc/ssh/sshd_config.d/ca.conf": { "content": settings },
+            },
+        },
+    }))?;
+    expect_all(&release.ready()?, &[WORKER], State::InSync)?;
+    let script = r#"mkdir -p /etc/systemd/system/ssh.service.d
+        printf '%s\n' '[Service]' ExecStart= >/etc/systemd/system/ssh.service.d/keys.conf \
+          'ExecStart=/usr/sbin/sshd -D -o AuthorizedKeysCommandUser=nobody -o "AuthorizedKeysCommand=/usr/bin/cat /srv/%%u"'
+        systemctl daemon-reload; systemctl restart ssh
+        systemd-run --quiet --uid admin sleep 700"#;
+    test.run_on(WORKER, script)?;
+
+    test.note("each key leaves a daemon behind a closed session, and keeps a session as root open");
+    for (key, seconds) in [(&lost, 80), (&kept, 90)] {
+        let ssh = key.ssh("admin", WORKER)?;
+        let daemon = |number| format!("setsid nohup sleep {seconds}{number} >/dev/null 2>&1 </dev/null &");
+        let (first, second) = (daemon(1), daemon(2));
+        let script = format!("{ssh} -n '{first}'\nsystemd-run --quiet {ssh} -n '{second} sudo sleep {seconds}3'");
+        test.run_on(CLIENT, &script)?;
+    }
+    let sleepers = || test.run_on(WORKER, "ps -C sleep -o args= | grep -oE ' [789]0[0-3]$' | sort | xargs");
+    test.until("the sessions", || Ok(sleepers()? == "700 801 802 803 901 902 903"))?;
+
+    test.note("revoking");
+    release.upgrade(json!({ "revokedKeys": [lost.public, signed.public] }))?;
+    let report = release.wait_for_report(WORKER, "a verdict", |report| {
+        report.status.revocation.is_some_and(|revocation| revocation != Revocation::Unconfirmed)
+    })?;
+    assert_eq!(sleepers()?, "700 901 902 903");
+    assert_eq!(report.status.revocation, Some(Revocation::OtherWay));
+    let unknowns = report.details.access.unwrap_or_default().unknowns.concat();
+    assert!(unknowns.contains("asks /usr/bin/cat") && unknowns.contains("/etc/ssh/ca.pub"), "{unknowns}");
+
+    test.note("Puppet keeps the deny list, without which the certificate would work");
+    release.run(WORKER)?.expect(State::InSync, None)?;
+    assert_eq!([&lost, &kept, &signed].map(|key| key.opens("admin", WORKER).ok()), [false, true, false].map(Some));
+    test.run_on(WORKER, ": >/etc/ssh/out")?;
+    assert!(signed.opens("admin", WORKER)?);
+    release.show("linuxaid access")
 }
