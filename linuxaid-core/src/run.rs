@@ -123,6 +123,7 @@ impl Run<'_> {
         if let Err(problem) = converge.await {
             outcome.summary.problem = Some(problem);
         }
+        logins.remember_decrypted(&self.mask, outcome).await;
         let aftermath = logins.after_puppet(outcome).await;
         if let Some(checks) = checks {
             checks.finish(host, &aftermath, &briefing.checks, &self.mask, outcome).await;

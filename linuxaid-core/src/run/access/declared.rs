@@ -23,6 +23,8 @@ pub struct Declared {
     pub files: BTreeMap<String, BTreeSet<Fingerprint>>,
     /// What must not be shown.
     pub secrets: BTreeSet<String>,
+    /// Nor this, which Puppet decrypted.
+    pub decrypted: BTreeSet<String>,
 }
 
 impl Declared {
@@ -32,7 +34,7 @@ impl Declared {
             let keys = |entry| hiera::strings(vec![entry]).iter().flat_map(|it| ssh_key::find_all(it)).collect();
             entries.map(|(name, entry)| (name.clone(), keys(entry))).collect()
         };
-        Self { accounts: keys_under(hiera::USERS), files: keys_under(FILES), secrets }
+        Self { accounts: keys_under(hiera::USERS), files: keys_under(FILES), secrets, decrypted: BTreeSet::new() }
     }
 
     /// What the last run left.

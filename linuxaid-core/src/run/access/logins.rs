@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::revocation::{self, Removal, Sweep};
 use super::{declared::Declared, look::Look, survey::Survey};
 use crate::model::assignment::{Briefing, Mode};
-use crate::model::{inputs::RunInputs, names::Fingerprint, outcome::Outcome};
+use crate::model::{inputs::RunInputs, mask::Mask, names::Fingerprint, outcome::Outcome};
 use crate::ports::host::{FileError, NodeHost};
 
 /// Looks after a node's logins through one run. The host must be locked throughout.
@@ -52,8 +52,22 @@ impl<'a> Logins<'a> {
 
     /// Stores what the inventory needs of this run's data, before Puppet can bring any of it to the host.
     pub async fn declare(&mut self, inputs: &RunInputs) -> Result<(), FileError> {
-        self.declared = Declared::new(&inputs.data, inputs.secret_strings.clone());
+        let decrypted = std::mem::take(&mut self.declared.decrypted);
+        self.declared = Declared { decrypted, ..Declared::new(&inputs.data, inputs.secret_strings.clone()) };
         self.declared.store(self.host).await
+    }
+
+    /// Stores what Puppet decrypted. A run that failed may not have come to all of it.
+    pub async fn remember_decrypted(&mut self, mask: &Mask, outcome: &mut Outcome) {
+        let mut decrypted = BTreeSet::from_iter(mask.learnt());
+        decrypted.extend(self.declared.decrypted.iter().filter(|_| outcome.summary.problem.is_some()).cloned());
+        if decrypted != self.declared.decrypted {
+            self.declared.decrypted = decrypted;
+            outcome
+                .findings
+                .warnings
+                .extend(self.declared.store(self.host).await.err().map(|error| format!("{error}.")));
+        }
     }
 
     /// Removes revoked keys that came back and looks at the host, however Puppet fared.

@@ -81,7 +81,10 @@ impl Look {
             more => format!("{} (and {more} more; see kubectl linuxaid access).", first.trim_end_matches('.')),
         });
 
-        let (mask, names) = (Mask::new(declared.secrets.clone()), Vec::from_iter(inventory.names().map(str::to_owned)));
+        let (mask, names) = (
+            Mask::new(declared.secrets.union(&declared.decrypted).cloned()),
+            Vec::from_iter(inventory.names().map(str::to_owned)),
+        );
         let texts = inventory.texts_mut().chain(&mut outcome.summary.other_way).chain(&mut outcome.findings.warnings);
         texts.for_each(|text| mask.apply(text));
         if !inventory.names().eq(&names) {
@@ -103,10 +106,11 @@ impl Look {
 
 impl Origins<'_> {
     fn of_account(&self, name: &str) -> Management {
-        if self.declared.accounts.contains_key(name) || self.managed.accounts.contains_key(name) {
-            Management::Managed
-        } else if self.managed.left.contains(name) {
+        let is_in_the_catalog = self.managed.accounts.contains_key(name);
+        if !is_in_the_catalog && self.managed.left.contains(name) {
             Management::Abandoned
+        } else if is_in_the_catalog || self.declared.accounts.contains_key(name) {
+            Management::Managed
         } else {
             Management::Unmanaged
         }
@@ -117,16 +121,19 @@ impl Origins<'_> {
         if files.chain(self.declared.accounts.get(account)).any(|keys| keys.contains(key)) {
             return Origin::Values;
         }
+        let is_the_repos = |path: &String| self.managed.files.contains(path) && !self.declared.files.contains_key(path);
         match self.managed.keys.get(account).and_then(|keys| keys.get(key)) {
             Some(Source::Values) => Origin::Values,
             Some(Source::Repo) => Origin::Repo,
+            None if held.files.iter().any(is_the_repos) => Origin::Repo,
             None => Origin::Unmanaged,
         }
     }
 
     /// Whether our data made the rule, or the membership through which it names the account.
     fn gave(&self, account: &str, grant: &Grant) -> bool {
-        let _ = (account, &grant.file, &grant.groups);
-        true
+        let is_our_file = self.managed.files.contains(&grant.file) || self.declared.files.contains_key(&grant.file);
+        let is_our_group = |group| self.managed.groups.get(account).is_some_and(|groups| groups.contains(group));
+        grant.groups.iter().any(is_our_group) || (is_our_file && grant.groups.iter().all(|group| group == account))
     }
 }

@@ -10,7 +10,7 @@ use crate::model::assignment::{Briefing, Mode};
 use crate::model::inventory::{Account, AuthorizedKey, Inventory, Management, Origin};
 use crate::model::outcome::{Findings, Outcome, Summary};
 use crate::model::reason::{Problem, Reason};
-use crate::model::{inputs::RunInputs, names::Fingerprint, ssh_key};
+use crate::model::{inputs::RunInputs, mask::Mask, names::Fingerprint, ssh_key};
 use crate::ports::host::{FileError, FileFault, HostFile, MAX_FILE_BYTES, MockNodeHost, NodeHost};
 use crate::run::paths::{RUNTIME, STATE};
 use crate::testing::host::FakeHost;
@@ -82,6 +82,9 @@ impl Run {
         let mut logins = block_on(Logins::before_puppet(host, &briefing, &inputs, host.now()));
         block_on(logins.declare(&inputs)).unwrap();
         puppet();
+        let mask = Mask::new([]);
+        mask.learn(["decrypted-text".to_owned()]);
+        block_on(logins.remember_decrypted(&mask, &mut outcome));
         block_on(logins.after_puppet(&mut outcome)).report(&mut outcome);
         outcome
     }

@@ -183,9 +183,13 @@ fn each_key_has_its_own_status(test: &Test) -> Result<()> {
     });
     test.repo.commit(&[("data/common.yaml", &data.to_string())])?;
     test.repo.tag(TAG)?;
-    let hiera = json!({ "common::system::users": { "carol": { "ssh_authorized_keys": [ALICE_KEY] } } });
+    let carol = json!({ "ssh_authorized_keys": [ALICE_KEY], "groups": ["sudo"] });
+    let hiera = json!({ "common::system::users": { "carol": carol } });
     let release = test.install(json!({ "enforce": true, "nodeSelector": only_on(&[WORKER]), "hiera": hiera }))?;
     expect_all(&release.ready()?, &[WORKER], State::InSync)?;
+    let inventory = release.report(WORKER)?.details.access.unwrap_or_default();
+    assert_eq!((inventory.ways_in().len(), inventory.unmanaged_ways()), (3, [].into()));
+    test.run_on(WORKER, "echo 'carol ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/by-hand")?;
 
     test.note("one key is added by hand where Puppet purges it, and one where it does not");
     let lasting = test.new_key("lasting", "ed25519")?;
@@ -195,6 +199,7 @@ fn each_key_has_its_own_status(test: &Test) -> Result<()> {
     let inventory = release.run(WORKER)?.details.access.unwrap_or_default();
     assert_eq!((by_hand.opens("carol", WORKER)?, lasting.opens("carol", WORKER)?), (false, true));
     assert_eq!(inventory.purged, [format!("carol:{}", ssh_key::fingerprint_of(purged)?)]);
+    assert!(inventory.unmanaged_ways().contains("carol:sudo"), "{inventory:?}");
     let keys = inventory.accounts.iter().flat_map(|account| &account.keys);
     let origins = BTreeSet::from_iter(keys.map(|key| (key.comment.as_str(), key.origin)));
     let expected =

@@ -24,11 +24,14 @@ fn it_needs_nothing_but_the_host() {
 #[test]
 fn it_gives_the_inventory_of_a_run_and_hides_the_same() {
     let passwd = "top-secret:x:1000:1000::/home/alice:/bin/bash\nbob:x:1001:1001::/home/bob:/bin/bash\n";
-    let host = host().with_file("/etc/passwd", passwd).with_file(BOB, &format!("cert-authority {} top-secret", key(2)));
+    let host = host()
+        .with_file("/etc/passwd", passwd)
+        .with_file(BOB, &format!("cert-authority {} top-secret decrypted-text", key(2)));
     let run = Run::enforce(json!({ "top-secret": { "ssh_authorized_keys": [key(1)] } })).on(&host);
     let only = work(&host, REVOKED, true);
     assert_eq!((&only.access, only.summary.access), (&run.access, run.summary.access));
     assert_eq!((only.summary.other_way.is_some(), &only.summary.other_way), (true, &run.summary.other_way));
+    assert_eq!(comments(only.access.as_ref().unwrap(), "bob"), "[secret] [secret]");
     assert!(!format!("{only:?}").contains("top-secret"), "{only:?}");
 
     // As on a node whose runs so far only staged their data.
