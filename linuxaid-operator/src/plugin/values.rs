@@ -55,6 +55,9 @@ fn draw(screen: &mut Screen, node: &str, Explanation { pool, also_matches, data 
         vec![plain(leaf.path), styled(DIM, leaf.source), plain(value)]
     });
     screen.gap().table(&["KEY", "FROM", "VALUE"], rows);
+    let note =
+        "The control repo's own data is not shown. Where it merges a key, as LinuxAid does for users, nodes get both.";
+    screen.gap().line([styled(DIM, note)]);
 }
 
 fn mode(enforce: bool) -> &'static str {
