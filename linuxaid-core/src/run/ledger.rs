@@ -57,9 +57,11 @@ impl<'a> Keeper<'a> {
     /// What it adds to `outcome` is neither masked nor counted.
     pub async fn after_puppet(mut self, outcome: &mut Outcome) {
         let Some((ledger, declared)) = self.reviewed.take() else { return };
+        let started = self.host.now();
         if let Err(problem) = self.settle(ledger, &declared, outcome).await {
             outcome.summary.problem.get_or_insert(problem);
         }
+        tracing::info!("Settled the ledger in {} ms.", self.host.now().duration_since(started).as_millis());
     }
 
     async fn settle(&self, mut ledger: Ledger, declared: &Declared, outcome: &mut Outcome) -> Result<(), Problem> {
