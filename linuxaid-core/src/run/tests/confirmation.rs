@@ -1,7 +1,7 @@
 //! When a run only confirms the last full one, and when it hands over.
 
 use super::*;
-use crate::ports::puppet::{Reduction, Trace, report::LogEntry};
+use crate::ports::puppet::{Reduction, Trace, catalog::Resource, report::LogEntry};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -165,4 +165,23 @@ fn only_the_repos_plain_files_of_unread_facts_are_left_out() {
         let expected = Reduction { facts: ["os".into()].into(), skipped_files: skipped.into_iter().collect() };
         assert_eq!(bench.applies().reduction, Some(expected));
     }
+}
+
+#[test]
+fn what_left_the_data_is_a_change_that_no_confirming_run_hides() {
+    let package = Resource { kind: "Package".into(), name: "hunter2-hunter2".into(), ..Resource::default() };
+    let mut bench = Bench::routine(Mode::Enforce);
+    bench.puppet.state().catalog.resources.push(package);
+    assert_eq!(bench.slots(2), "F c");
+
+    bench.puppet.state().catalog.resources.clear();
+    bench.puppet.state().decrypted.push("hunter2-hunter2".into());
+    bench.task.briefing.mode = Mode::Report;
+    let ((_, full), (runs, confirmed)) = (bench.slot(), bench.slot());
+    assert_eq!((runs.as_str(), confirmed.summary.changes, &confirmed), ("c", 1, &full));
+    assert_eq!(full.findings.changes[0].resource, "Package[[secret]]", "eyaml decrypted its name");
+
+    bench.task.briefing.mode = Mode::Enforce;
+    let changes = [bench.slot(), bench.slot()].map(|(_, it)| (it.summary.change_set, it.summary.touched));
+    assert_eq!(changes, [(full.summary.change_set, true), (None, false)]);
 }

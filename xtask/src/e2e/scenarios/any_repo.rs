@@ -25,6 +25,9 @@ const WILFUL: &str = "Puppet::Type.newtype(:wilful) do
   def noop? = false
 end";
 
+/// Stands in for LinuxAid's fact, which asks its vendor.
+const PUBLIC_IP: &str = "Facter.add(:publicip) { setcode { File.write('/srv/asked', 'Obmondo') } }";
+
 fn runs_with_its_own_layout_and_settings(test: &Test) -> Result<()> {
     let encrypt = "cd /srv; echo old >profile; eyaml createkeys -q; eyaml encrypt -q -o string -s decrypted";
     let password = test.run_on(WORKER, encrypt)?;
@@ -35,6 +38,7 @@ fn runs_with_its_own_layout_and_settings(test: &Test) -> Result<()> {
     test.repo.commit(&[
         ("environment.conf", "modulepath = site\n"),
         ("site/profile/manifests/init.pp", PROFILE),
+        ("site/profile/lib/facter/publicip.rb", PUBLIC_IP),
         ("bin/classify.rb", "puts \"parameters: {site: north}\"\n"),
     ])?;
     let mut release = test.install(json!({
@@ -54,6 +58,7 @@ fn runs_with_its_own_layout_and_settings(test: &Test) -> Result<()> {
     assert_eq!((&findings.changes[0].diff, &findings.unused_keys), (&Some(diff), &Vec::new()));
     let log = release.job_log(WORKER)?;
     assert!(log.contains("+[secret]") && !log.contains("decrypted"), "{log}");
+    test.run_on(WORKER, "test ! -e /srv/asked")?;
 
     test.note("environment.conf names a manifest; by default no file's content is shown");
     test.repo.git(&["checkout", "-b", "other"])?;
@@ -61,13 +66,14 @@ fn runs_with_its_own_layout_and_settings(test: &Test) -> Result<()> {
         ("environment.conf", "modulepath = site\r\nmanifest = entry.pp\r\n"),
         ("entry.pp", "file { '/srv/profile': content => 'from the entry' }"),
     ])?;
-    release.upgrade(json!({ "controlRepo": { "ref": "other" }, "puppet": { "showDiff": null } }))?;
+    release
+        .upgrade(json!({ "controlRepo": { "ref": "other" }, "puppet": { "showDiff": null, "publicIpFact": true } }))?;
     let second = release.wait_for_report(WORKER, "the branch", |report| report.status.commit != first.status.commit)?;
     let findings = &second.expect(State::Drifted, None)?.details.last_run;
     assert_eq!(findings.changes[0].diff, None);
     assert_eq!(findings.unused_keys, ["classes", "profile::password"]);
     assert!(!release.job_log(WORKER)?.contains("from the entry"));
-    Ok(())
+    test.run_on(WORKER, "test -e /srv/asked").map(drop)
 }
 
 fn cannot_change_a_node_in_report_only(test: &Test) -> Result<()> {
