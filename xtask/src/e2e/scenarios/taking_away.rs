@@ -73,6 +73,10 @@ fn history_leaves_no_access(test: &Test) -> Result<()> {
     const SEED: u32 = 1;
     const NAMES: [&str; 4] = ["ana", "ben", "cleo", "dev"];
     let keys = [test.new_key("one", "ed25519")?, test.new_key("two", "ed25519")?];
+    for node in [WORKER, WORKER2] {
+        // So many of the logins fail that sshd would stop answering.
+        test.run_on(node, "echo PerSourcePenalties no >/etc/ssh/sshd_config.d/patient.conf; systemctl restart ssh")?;
+    }
     let mut release = test.release();
     release.values["enforce"] = true.into();
     for step in 0..5 {
