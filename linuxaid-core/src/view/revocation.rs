@@ -174,9 +174,9 @@ impl<'a> Leftovers<'a> {
         for login in access.logins.iter().filter(|login| login.account == user) {
             let nodes = login.nodes.iter().map(String::as_str);
             match &login.key {
-                None => left.password.extend(nodes),
+                None if login.password => left.password.extend(nodes),
                 Some(key) if !revoked.contains(&key.fingerprint) => left.other_keys.extend(nodes),
-                Some(_) => {}
+                _ => {}
             }
         }
         left

@@ -109,13 +109,19 @@ fn only_an_account_that_is_plainly_one_persons_needs_no_confirmation() {
 }
 
 #[test]
-fn an_accounts_other_keys_and_missing_answers_are_left_over() {
+fn an_accounts_other_keys_password_and_missing_answers_are_left_over() {
     let mut access = fleet(&[("alice", "Managed", &[ALICE]), ("bob", "Managed", &[ALICE, BOB])]);
     assert_eq!(Leftovers::of("alice", &keys(ALICE), &access, &[]), Leftovers::default());
     access.gaps.insert(Gap::Partial, ["b", "w"].map(String::from).into());
     let windows = NodeRow { reason: Some(Reason::UnsupportedOs), ..row("w") };
     let expected = Leftovers { other_keys: ["a"].into(), unknown: ["b"].into(), ..Leftovers::default() };
     assert_eq!(Leftovers::of("bob", &keys(ALICE), &access, &[windows]), expected);
+
+    let mut access = fleet(&[("carol", "Managed", &[])]);
+    for (has_password, nodes) in [(false, 0), (true, 1)] {
+        access.logins[0].password = has_password;
+        assert_eq!(Leftovers::of("carol", &Keys::default(), &access, &[]).password.len(), nodes);
+    }
 }
 
 #[test]

@@ -41,7 +41,7 @@ fn plans_approves_and_shows_a_change(test: &Test) -> Result<()> {
     let history: Value = serde_json::from_str(&plugin.expect(0, &format!("history {WORKER} -o json"))?)?;
     assert_eq!([&history[0]["mode"], &history[1]["mode"]], ["Enforce", "Report"]);
     holds(&plugin.expect(0, &format!("logs {WORKER}"))?, &["User[alice]/ensure (notice): created"]);
-    holds(&plugin.expect(0, "access --user alice")?, &["alice@example.com", " managed ", "yes", WORKER]);
+    holds(&plugin.expect(0, "access --user alice")?, &["alice@example.com", " values ", "yes", WORKER]);
     let bob = BOB_KEY.split(' ').nth(2).context("the key has no comment")?;
     holds(&plugin.expect(0, &format!("access --key {bob}"))?, &["No login matches on the 1 node"]);
     holds(&plugin.dashboard()?.page(&format!("/nodes/{WORKER}"))?, &["User[alice]", "InSync"]);
