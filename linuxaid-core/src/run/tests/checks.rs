@@ -151,3 +151,16 @@ fn the_users_commands_run_only_after_a_change_and_show_no_secret() {
     bench.task.briefing.checks = own_check("0");
     assert_eq!(change(&bench, &[]), "");
 }
+
+#[test]
+fn a_failed_check_goes_before_a_failed_resource() {
+    let bench = bench();
+    let Task { briefing, inputs, .. } = &bench.task;
+    let logins = block_on(Logins::before_puppet(&bench.host, briefing, inputs, bench.host.now()));
+    let checks = block_on(Checks::begin(&bench.host, logins.before.as_ref().unwrap())).unwrap();
+    let mut outcome = Outcome::lost(Mode::Enforce, Problem::new(Reason::ResourceFailed, "Exec[old] failed."));
+    let after = block_on(logins.after_puppet(&mut outcome));
+    block_on(checks.finish(&bench.host, &after, &own_check("1"), &bench.task.mask(), &mut outcome));
+    assert_eq!(outcome.summary.problem.unwrap().reason, Reason::CheckFailed);
+    assert_eq!(outcome.findings.warnings, ["Puppet failed too: Exec[old] failed."]);
+}
