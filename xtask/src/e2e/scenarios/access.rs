@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use jiff::SignedDuration;
 use linuxaid_core::inventory::Management;
 use linuxaid_core::reason::Reason;
-use linuxaid_core::status::{ConditionKind, PoolStatus, Revocation, RevocationStatus, State};
+use linuxaid_core::status::{ConditionKind, PoolStatus, Revocation, State};
 use serde_json::{Value, json};
 
 use crate::cluster::control_repo::TAG;
@@ -71,7 +71,9 @@ fn a_revoked_key_goes_everywhere_at_once(test: &Test) -> Result<()> {
     }
     let gone = started.elapsed();
     for pool in ["workers", "default"] {
-        release.wait_for_pool(pool, "confirmation", |pool| pool.revocation == Some(RevocationStatus::default()))?;
+        release.wait_for_pool(pool, "confirmation", |pool| {
+            pool.revocation.as_ref().is_some_and(|it| it.remaining + it.unconfirmed + it.other_way == 0)
+        })?;
     }
     test.note(&format!(
         "from helm upgrade: gone from the last node in {gone:.1?}, confirmed in {:.1?}",
