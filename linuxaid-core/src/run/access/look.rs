@@ -121,11 +121,9 @@ impl Origins<'_> {
         if files.chain(self.declared.accounts.get(account)).any(|keys| keys.contains(key)) {
             return Origin::Values;
         }
-        let is_the_repos = |path: &String| self.managed.files.contains(path) && !self.declared.files.contains_key(path);
         match self.managed.keys.get(account).and_then(|keys| keys.get(key)) {
             Some(Source::Values) => Origin::Values,
             Some(Source::Repo) => Origin::Repo,
-            None if held.files.iter().any(is_the_repos) => Origin::Repo,
             None => Origin::Unmanaged,
         }
     }
