@@ -215,6 +215,9 @@ pub struct Regression {
     /// What it suffered: `Failure`, `FailureBeforeChanges` or `Outage`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub harm: Option<Harm>,
+    /// The conditions that turned bad on it. A fix must clear them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bad_conditions: Vec<String>,
     /// Puppet's error, the failed check, or what befell the node.
     pub message: String,
     /// The start of what its run changed, and its errors, one line each.

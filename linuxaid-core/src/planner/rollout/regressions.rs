@@ -50,10 +50,12 @@ pub(super) fn review(target: &Revision, stable: Option<&Revision>, members: &[Ro
             .and_then(RolloutMember::progress)
             .filter(|it| it.stage == NodeStage::Proven && it.run != regression.run);
         let has_changed = member.and_then(|member| member.report.trial()).is_some_and(|run| run.result.touched);
+        let is_still_bad = member
+            .is_some_and(|member| member.node.bad_conditions.iter().any(|it| regression.bad_conditions.contains(it)));
         match (regression.harm, proof) {
             _ if goes_back(regression) => false,
-            // The node got over the change, and nothing says that the next one would be spared it.
-            (Some(Harm::Outage), Some(proof)) if !has_changed => {
+            // Nothing says that the next node would be spared what this one suffered.
+            (Some(Harm::Outage), Some(proof)) if !has_changed || is_still_bad => {
                 (regression.run, regression.inputs) = (proof.run, proof.inputs);
                 true
             }
@@ -91,12 +93,14 @@ fn note(view: &PoolView, node: &str, progress: &NodeProgress, setback: Setback, 
     let listed = || status.regressions.iter().chain(&status.without_verdict);
     let is_listed = listed().any(|it| it.run == progress.run);
     let goes_back = view.target.zip(view.rolled_out).is_some_and(|(new, old)| new.inputs(node) == old.inputs(node));
+    let conditions = || view.members.iter().filter(|it| it.name == node).flat_map(|it| &it.node.bad_conditions);
     let entry = |harm, message: &str| Regression {
         node: node.to_owned(),
         run: progress.run,
         uid: Some(progress.node),
         inputs: progress.inputs,
         harm: Some(harm),
+        bad_conditions: conditions().filter(|it| !progress.bad_conditions.contains(it)).cloned().collect(),
         message: clipped(message, MESSAGE_BYTES),
         evidence: Vec::new(),
     };
@@ -122,8 +126,9 @@ fn add(status: &mut PoolStatus, mut regression: Regression) {
         |it: &Regression| it.node == regression.node && it.uid.is_none_or(|uid| Some(uid) == regression.uid);
     // A fix that fails leaves the outage to be mended.
     let earlier = Vec::from_iter(status.regressions.extract_if(.., |it| is_same_node(it)));
-    if earlier.iter().any(|it| it.harm == Some(Harm::Outage)) {
-        regression.harm = Some(Harm::Outage);
+    if let Some(outage) = earlier.into_iter().find(|it| it.harm == Some(Harm::Outage)) {
+        regression.harm = outage.harm;
+        regression.bad_conditions.extend(outage.bad_conditions);
     }
     status.without_verdict.retain(|it| it.run != regression.run);
 
