@@ -97,7 +97,7 @@ impl Operator {
                 let member = &members[start.member];
                 control_plane.note_start(member, start.work.mode());
                 let earlier = plan.progress.get(&start.member).or(member.report.progress.as_deref());
-                launch.at_risk = progress::begin(&launch.job.assignment, member, earlier).map(|progress| {
+                launch.at_risk = progress::begin(&view, &launch.job.assignment, member, earlier).map(|progress| {
                     let mut write = self.report_write(settings, members, &plan, start.member, None, now);
                     (write.status.progress, write.status.running) = (Some(Box::new(progress)), true);
                     write

@@ -55,7 +55,7 @@ pub(super) fn note_inventory(
     change.purged = inventory.purged.iter().filter(|way| !before.contains(*way)).cloned().collect();
 
     let unmanaged = inventory.unmanaged_ways();
-    if earlier.is_some_and(|earlier| earlier.omitted == 0) {
+    if std::mem::replace(&mut status.has_access_baseline, true) && earlier.is_some_and(|earlier| earlier.omitted == 0) {
         change.unmanaged = change.added.iter().filter(|way| unmanaged.contains(*way)).cloned().collect();
     }
     let unlisted = status.new_access.map_or(0, |it| (it.count as usize).saturating_sub(details.new_access.len()));

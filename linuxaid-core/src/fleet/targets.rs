@@ -136,7 +136,9 @@ impl PoolRevisions {
                 )
             };
             let is_known = |made: &Revision| self.revisions().any(|known| known.id() == made.id());
-            is_of_first_release.then(|| make(false).ok()).flatten().filter(is_known).map_or_else(|| make(true), Ok)
+            let made = make(true)?;
+            let may_be_earlier = is_of_first_release && !is_known(&made);
+            Ok(may_be_earlier.then(|| make(false).ok()).flatten().filter(is_known).unwrap_or(made))
         });
         match made {
             Ok(revision) => {

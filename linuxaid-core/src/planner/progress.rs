@@ -49,7 +49,13 @@ enum Health {
 }
 
 /// The progress with which a node enters a trial; none for any other run.
-pub(crate) fn begin(job: &Assignment, member: &Member, earlier: Option<&NodeProgress>) -> Option<NodeProgress> {
+pub(crate) fn begin(
+    view: &PoolView,
+    job: &Assignment,
+    member: &Member,
+    earlier: Option<&NodeProgress>,
+) -> Option<NodeProgress> {
+    let earlier = earlier.filter(|it| view.rolled_out.is_none_or(|stable| stable.inputs(member.name) != it.inputs));
     let Trial { attempt, batch, ready_since } = job.trial?;
     Some(NodeProgress {
         stage: NodeStage::Running,
@@ -92,7 +98,7 @@ pub(super) fn recover(view: &PoolView, member: &Member, now: Timestamp) -> Optio
             ..first.clone()
         });
     }
-    let (batch, progress) = status.batch.as_ref().zip(job.and_then(|job| begin(job, member, None)))?;
+    let (batch, progress) = status.batch.as_ref().zip(job.and_then(|job| begin(view, job, member, None)))?;
     let is_judged = status.regressions.iter().chain(&status.without_verdict).any(|it| it.run == progress.run);
     let stage = match run.filter(|run| run.assignment.id == progress.run) {
         _ if is_judged => NodeStage::Unproven,
@@ -206,8 +212,7 @@ fn holds_unproven_change(report: &NodeStatus, earlier: &NodeProgress) -> bool {
     });
     match earlier.stage {
         _ if is_repaired => false,
-        NodeStage::Proven => false,
-        NodeStage::Untouched => earlier.is_repeat,
+        NodeStage::Proven | NodeStage::Untouched => earlier.is_repeat,
         _ => true,
     }
 }

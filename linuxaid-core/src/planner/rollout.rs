@@ -152,10 +152,14 @@ impl<'a> Rollout<'a> {
     /// Latecomers and flaky nodes must not keep a rollout open for ever, but they may not outnumber its proofs.
     fn is_proven(&self, target: &Revision, members: &[RolloutMember], proof: &Proof) -> bool {
         let candidates = || members.iter().filter_map(|member| member.candidacy);
+        let is_left = |member: &RolloutMember| {
+            member.moves() && !member.is_proven() && member.skip.is_none() && !member.declines()
+        };
+        let has_reached_all = || proof.nodes > 0 && !members.iter().any(is_left);
         let only_entries_changed = self.stable.is_some_and(|stable| stable.shared_inputs() == target.shared_inputs());
         candidates().all(|tier| tier >= Tier::Latecomer)
             && candidates().count() <= proof.fresh
-            && (proof.nodes > 0 || only_entries_changed)
+            && (proof.fresh > 0 || has_reached_all() || only_entries_changed)
     }
 }
 

@@ -6,8 +6,8 @@ use linuxaid_core::reason::Reason;
 use crate::host::{self, Harm};
 use crate::world::World;
 
-/// From the start of a run, or of kubelet, until the harm shows.
-const FUSE: SignedDuration = SignedDuration::from_secs(57);
+/// From the end of a run, or the start of kubelet, until the harm shows.
+const FUSE: SignedDuration = SignedDuration::from_secs(47);
 
 /// A machine on which a flawed change was enforced.
 #[derive(Debug)]
@@ -46,7 +46,7 @@ impl World {
         match (is_in_result, outcome.changes) {
             (true, _) => {}
             (false, 0) => return,
-            (false, _) => self.fuses.push((self.now + FUSE, node.clone())),
+            (false, _) => self.fuses.push((self.now + self.hosts[&node].run_time + FUSE, node.clone())),
         }
         let gave_no_verdict = harm == Some(Harm::KillsPod);
         self.victims.push(Victim { node, run: index, shown_at, gave_no_verdict, is_healed: false, is_gone: false });

@@ -52,6 +52,8 @@ pub enum Event {
     RevokeByObject(u8),
     /// The values lose `revokedKeys`.
     RollBackRevocations,
+    /// On every node.
+    SlowClocks,
     RenamePool,
     DeletePool(Index),
     /// With the revisions too, as in a reinstall.

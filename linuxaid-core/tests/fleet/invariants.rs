@@ -92,6 +92,17 @@ impl Invariants {
         if host::harm(&run.inputs).is_none() && !does_not_compile(run) {
             return;
         }
+        // A person saw the harm and had the change go on, and every node of the pool has come through it since.
+        let is_same_change = |other: &Run| other.inputs.data.get("change") == run.inputs.data.get("change");
+        let is_accepted =
+            world.victims.iter().any(|victim| victim.run < self.resumed && is_same_change(&world.runs[victim.run]));
+        if is_accepted
+            && world.pool(&run.job.briefing.pool).rolled_out.is_some_and(|it| {
+                world.runs[..=index].iter().any(|other| other.job.assignment.revision == it && is_same_change(other))
+            })
+        {
+            return;
+        }
         // The verdict of each other machine, which any of its runs may have given.
         let mut others = BTreeMap::new();
         for victim in world.victims.iter().filter(|victim| victim.run >= self.resumed) {
@@ -99,8 +110,7 @@ impl Invariants {
             let counts = if does_not_compile(other) {
                 other.job.assignment.revision == run.job.assignment.revision && victim.run >= self.went_back
             } else {
-                let is_same_change = other.inputs.data.get("change") == run.inputs.data.get("change");
-                is_same_change || !(victim.is_healed || victim.gave_no_verdict || victim.run < self.went_back)
+                is_same_change(other) || !(victim.is_healed || victim.gave_no_verdict || victim.run < self.went_back)
             };
             if counts && is_default(other) == is_default(run) && other.job.assignment.node != run.job.assignment.node {
                 *others.entry((other.job.assignment.node, &victim.node)).or_insert(false) |= victim.gave_no_verdict;

@@ -50,6 +50,61 @@ fn a_canary_whose_job_ended_without_a_pod_makes_way_for_another() {
     Simulation::new(&history).run(history);
 }
 
+/// Histories in which a harmful change gets past its canary unless the rollout waits for proof.
+mod ways_past_a_canary {
+    use super::*;
+    use crate::host::Harm;
+
+    fn survive(harm: Harm, before: &[Event], seconds: i64, after: &[Event]) {
+        let edit = (Event::Edit(Some(Flaw::Harms(harm))), seconds);
+        let (before, after) = (before.iter().map(|it| (it.clone(), 0)), after.iter().map(|it| (it.clone(), 900)));
+        let events = before.chain([edit]).chain(after).collect();
+        let history =
+            History { nodes: 8, limit: 2, is_manual: false, has_windows: false, starts_converged: true, events };
+        Simulation::new(&history).run(history);
+    }
+
+    #[test]
+    fn a_cordon_as_the_node_goes_down() {
+        survive(Harm::CordonedOutage, &[], 900, &[]);
+    }
+
+    #[test]
+    fn a_change_that_kills_its_pod() {
+        survive(Harm::KillsPod, &[], 3600, &[]);
+    }
+
+    #[test]
+    fn canaries_that_are_deleted() {
+        survive(Harm::Deletion, &[], 3600, &[]);
+    }
+
+    #[test]
+    fn pushes_while_the_canary_is_down() {
+        survive(Harm::Outage, &[], 900, &vec![Event::Push; 5]);
+    }
+
+    #[test]
+    fn a_new_name_for_a_halted_pool() {
+        survive(Harm::Outage, &[], 900, &[Event::RenamePool]);
+    }
+
+    #[test]
+    fn a_lost_salt() {
+        survive(Harm::Outage, &[], 900, &[Event::DeleteSalt { is_reinstall: false }]);
+    }
+
+    #[test]
+    fn enforce_off_and_on() {
+        survive(Harm::Outage, &[], 900, &[Event::Enforce(false), Event::Enforce(true)]);
+    }
+
+    #[test]
+    fn slow_clocks() {
+        survive(Harm::Outage, &[Event::SlowClocks], 900, &[]);
+    }
+}
+
 fn histories() -> u32 {
     std::env::var("LINUXAID_HISTORIES").map_or(150, |count| count.parse().expect("LINUXAID_HISTORIES is a number"))
 }
@@ -225,6 +280,11 @@ impl Simulation {
                 invariants.is_paused = [false; 2];
                 invariants.resumed = world.runs.len();
                 pools.iter().for_each(|pool| world.steer(pool, |spec| spec.resume = number.to_string()));
+            }
+            Event::SlowClocks => {
+                // A run's end is never taken to be before its start, so only a long run shows the difference.
+                let (skew, run_time) = (jiff::SignedDuration::from_mins(-3), jiff::SignedDuration::from_secs(110));
+                world.hosts.values_mut().for_each(|host| (host.skew, host.run_time) = (skew, run_time));
             }
             Event::RenamePool => {
                 world.upgrade(json!({ "pools": [{ "name": format!("gpu{number}"), "nodeSelector": "gpu" }] }))

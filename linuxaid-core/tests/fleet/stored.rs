@@ -2,9 +2,12 @@
 
 use std::{fs, path::Path};
 
-use linuxaid_core::hash::RevocationHash;
 use linuxaid_core::observed::{Body, Pool, Secret};
 use linuxaid_core::status::{NodeDetails, NodeStatus};
+use linuxaid_core::{
+    hash::RevocationHash,
+    status::{ConditionKind, RevokedKeySpec},
+};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -12,12 +15,8 @@ use crate::{revocation::revoked_keys, world::World};
 
 #[test]
 fn a_halted_rollout_of_every_release_goes_on_where_it_was() {
-    let releases = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures/stored")).unwrap();
-    let releases: Vec<Value> =
-        releases.map(|file| serde_json::from_slice(&fs::read(file.unwrap().path()).unwrap()).unwrap()).collect();
-    assert!(!releases.is_empty());
-    for stored in releases {
-        let mut world = restore(&stored);
+    for release in ["0.1.0", "0.2.0"] {
+        let mut world = restore(release);
         let mut before = world.pool("default");
         before.revocation.iter_mut().for_each(|it| it.keys = RevocationHash::of_keys(&revoked_keys(&world)));
         world.wait(60);
@@ -28,7 +27,42 @@ fn a_halted_rollout_of_every_release_goes_on_where_it_was() {
     }
 }
 
-fn restore(stored: &Value) -> World {
+#[test]
+fn a_halt_of_the_first_release_ends_as_any_other_and_earlier_accounts_wait_for_a_rollout_of_their_own() {
+    let mut world = restore("0.1.0");
+    world.hosts.values_mut().for_each(|host| host.motd = "v1".into());
+    let halted = world.pool("default").revision;
+    world.wait(60);
+    world.steer("default", |spec| spec.resume = "now".into());
+    world.wait(3600);
+    assert_eq!((world.batches("v2"), world.pool("default").rolled_out), (vec![vec!["n1"], vec!["n2"]], halted));
+    assert!(world.runs.iter().all(|run| !run.enforces() || !run.inputs.program.locks_earlier_accounts));
+    assert_eq!(world.reason(ConditionKind::Progressing), "AwaitingApproval");
+
+    let next = world.pool("default").revision;
+    world.steer("default", |spec| spec.approved_revision = next);
+    world.until_ready();
+    assert!(world.runs.last().unwrap().inputs.program.locks_earlier_accounts);
+}
+
+#[test]
+fn a_rollout_that_the_first_release_left_half_done_soaks_its_batch_and_repeats_no_run() {
+    for goes_down in [false, true] {
+        let mut world = restore("0.1.0-half-done");
+        let revision = world.pool("default").revision;
+        world.wait(60);
+        assert_eq!((world.log().len(), world.reason(ConditionKind::Progressing).as_str()), (0, "Soaking"));
+        world.set_ready("n2", !goes_down);
+        world.wait(3600);
+        let tried = world.runs.iter().filter(|run| run.enforces() && Some(run.job.assignment.revision) == revision);
+        let expected = if goes_down { &[][..] } else { &["n3", "n4", "n5"] };
+        assert_eq!((Vec::from_iter(tried.map(|run| run.node())), world.is_halted()), (expected.to_vec(), goes_down));
+    }
+}
+
+fn restore(name: &str) -> World {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../fixtures/stored/{name}.json"));
+    let stored: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
     let entries = |key: &str| stored[key].as_object().unwrap();
     let mut world = World::new(entries("nodeReports").len(), stored["values"].clone());
     world.now = whole(&stored["time"]);
@@ -39,6 +73,9 @@ fn restore(stored: &Value) -> World {
     }
     for (name, pool) in entries("poolRollouts") {
         state.put(name, Body::Pool(Box::new(Pool { spec: whole(&pool["spec"]), status: whole(&pool["status"]) })));
+    }
+    for (name, key) in stored["revokedKeys"].as_object().into_iter().flatten() {
+        state.put(name, Body::RevokedKey(whole::<RevokedKeySpec>(&key["spec"]).fingerprint));
     }
     for (name, data) in entries("secrets") {
         let texts = data.as_object().unwrap().iter();

@@ -75,6 +75,9 @@ pub struct NodeStatus {
     /// The counts of the newest access inventory.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub access: Option<AccessSummary>,
+    /// That inventory tells what the data gives, as one of 0.1.0 does not, so the next can show what is new.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_access_baseline: bool,
     /// When that inventory was taken.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub access_checked_at: Option<Timestamp>,

@@ -80,12 +80,31 @@ fn approval_and_windows_hold_a_change(test: &Test) -> Result<()> {
 
 fn a_revision_that_stops_kubelet_halts(test: &Test) -> Result<()> {
     let mut release = enforce(test, &[WORKER, WORKER2])?;
+    let is_tried = |node| test.run_on(node, "test -e /srv/tried && echo yes || :").map(|answer| answer == "yes");
     let execs = json!({ "stop": { "command": "touch /srv/tried; systemctl stop kubelet" } });
     release.upgrade(json!({ "hiera": { "fixture::execs": execs }, "rollout": { "soak": "120s" } }))?;
+
+    test.note("the canary is cordoned as it goes down");
+    test.until("the canary's run", || Ok(is_tried(WORKER)? || is_tried(WORKER2)?))?;
+    let (canary, other) = if is_tried(WORKER)? { (WORKER, WORKER2) } else { (WORKER2, WORKER) };
+    test.kubectl(&["cordon", canary])?;
     let halted = release.wait_for_pool("default", "a halt", |pool| pool.is(ConditionKind::Halted))?.status;
     let [regression] = &halted.regressions[..] else { anyhow::bail!("{:?}", halted.regressions) };
-    assert!(regression.message.contains("NotReady"), "{regression:?}");
-    test.run_on(if regression.node == WORKER { WORKER2 } else { WORKER }, "test ! -e /srv/tried")?;
+    assert!(regression.node == canary && regression.message.contains("NotReady"), "{regression:?}");
+
+    test.note("pushes do not end the halt while it is down");
+    let mut revision = halted.revision;
+    for number in 0..2 {
+        test.repo.write("README.md", &format!("Edition {number}"))?;
+        test.repo.push()?;
+        let pool = release.wait_for_pool("default", "the push", |pool| pool.revision != revision)?.status;
+        assert!(pool.is(ConditionKind::Halted), "{pool:?}");
+        revision = pool.revision;
+    }
+    release.run(other)?.expect(State::InSync, None)?;
+    assert!(!is_tried(other)?);
+    test.kubectl(&["uncordon", canary])?;
+    release.upgrade(json!({ "enforce": false }))?;
     test.start_nodes()
 }
 
