@@ -12,6 +12,7 @@ use crate::e2e::{Scenario, Test, expect_all, only_on};
 pub const SCENARIOS: &[Scenario] = &[
     Scenario::new("taking_away::a_person_goes_and_comes_back", a_person_goes_and_comes_back),
     Scenario::new("taking_away::reverting_undoes_a_change", reverting_undoes_a_change),
+    Scenario::new("taking_away::a_repos_sudo_rules_go_in_any_form", a_repos_sudo_rules_go_in_any_form),
     Scenario::slow("taking_away::history_leaves_no_access", history_leaves_no_access),
 ];
 
@@ -66,6 +67,28 @@ fn reverting_undoes_a_change(test: &Test) -> Result<()> {
     );
     assert_eq!(test.run_on(WORKER, &script)?, "inactive\nold\n640\noriginal\nmine\nours\n!\nours\n600");
     assert_eq!(release.run(WORKER)?.changed(), [""; 0]);
+    Ok(())
+}
+
+fn a_repos_sudo_rules_go_in_any_form(test: &Test) -> Result<()> {
+    const NAMES: [&str; 3] = ["ana", "ben", "cleo"];
+    test.run_on(
+        WORKER,
+        "for name in ana ben cleo; do useradd $name; done; mkdir /srv/rules; echo 'ana ALL=(ALL) ALL' >/srv/rules/ana",
+    )?;
+    let mut release = test.release();
+    release.values["nodeSelector"] = only_on(&[WORKER]).into();
+    let sudoers = || NAMES.iter().map(|name| offboarding::has_sudo(test, name)).collect::<Result<Vec<_>>>();
+    let files = json!({
+        "/etc/sudoers.d": { "ensure": "directory", "recurse": "remote", "source": "/srv/rules" },
+        "/etc/sudoers.d/ben": { "content": "ben ALL=(ALL) ALL\n" },
+    });
+    let execs = json!({ "usermod -aG 'sudo' 'cleo'": { "unless": "id -nG cleo | grep -w sudo" } });
+    enforce(&mut release, json!({ "fixture::resources": { "file": files }, "fixture::execs": execs }))?;
+    assert_eq!(sudoers()?, [true; 3]);
+    assert_eq!(release.run(WORKER)?.changed(), [""; 0]);
+    enforce(&mut release, json!({ "fixture::resources": null, "fixture::execs": null }))?;
+    assert_eq!(sudoers()?, [false; 3]);
     Ok(())
 }
 
