@@ -87,7 +87,8 @@ fn a_revoked_key_goes_everywhere_at_once(test: &Test) -> Result<()> {
         let file = test.run_on(node, "test ! -e /etc/fixture-echo; cd ~legacy/.ssh; stat -c '%U %G %a' *; cat *")?;
         assert_eq!(file, format!("legacy users 640\n# by hand\n{}", kept.public));
     }
-    release.report(WORKER2)?.expect(State::Failed, Some(Reason::CompileError))?;
+    let broken = release.wait_for_report(WORKER2, "Puppet to fail", |report| report.status.state == State::Failed)?;
+    broken.expect(State::Failed, Some(Reason::CompileError))?;
     assert_eq!(release.report(CONTROL_PLANE)?.status.revocation, Some(Revocation::Gone));
     release.wait_for_pool("workers", "the change to wait still", waits)?;
     let found = release.kubectl(&["linuxaid", "access", "--key", &lost.public, "--output=json"])?;
