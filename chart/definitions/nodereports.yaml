@@ -400,6 +400,9 @@ versions:
             established:
               description: The node has had a run that neither was skipped nor failed for a transient reason.
               type: boolean
+            hasAccessBaseline:
+              description: That inventory tells what the data gives, as one of 0.1.0 does not, so the next can show what is new.
+              type: boolean
             lastEnforced:
               description: The last enforcing run that got to judge its revision, where `lastRun` is a later one.
               properties:

@@ -322,6 +322,11 @@ versions:
               items:
                 description: A node that a revision broke.
                 properties:
+                  badConditions:
+                    description: The conditions that turned bad on it. A fix must clear them.
+                    items:
+                      type: string
+                    type: array
                   evidence:
                     description: The start of what its run changed, and its errors, one line each.
                     items:
@@ -444,6 +449,11 @@ versions:
               items:
                 description: A node that a revision broke.
                 properties:
+                  badConditions:
+                    description: The conditions that turned bad on it. A fix must clear them.
+                    items:
+                      type: string
+                    type: array
                   evidence:
                     description: The start of what its run changed, and its errors, one line each.
                     items:

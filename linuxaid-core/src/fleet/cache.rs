@@ -143,6 +143,13 @@ impl Cache {
         settings.pools_of(&self.nodes.get(node)?.body.0.labels).next()
     }
 
+    /// The pools that neither the settings nor any report name.
+    pub fn emptied_pools(&self, settings: &Settings) -> impl Iterator<Item = &str> {
+        let retired =
+            self.pools.iter().map(|(name, _)| name).filter(|name| settings.pools.iter().all(|pool| pool.name != *name));
+        retired.filter(|name| self.reports.iter().all(|(_, report)| report.body.pool != *name))
+    }
+
     /// A node's report, unless that is about an earlier node of the same name.
     pub fn report(&self, node: &str) -> Option<&NodeStatus> {
         self.reports.get(node)?.about(self.nodes.get(node)?)

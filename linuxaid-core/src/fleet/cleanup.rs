@@ -6,8 +6,8 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
 use super::{CALLS_AT_ONCE, Operator, configuration::Configuration, job_index::JobIndex, secret_store::StoredSecret};
-use crate::model::observed::Kind;
 use crate::ports::cluster::{Cluster, ClusterError};
+use crate::{model::observed::Kind, settings::PoolSettings};
 
 const CHORES_PER_PASS: usize = 48;
 
@@ -66,12 +66,10 @@ impl Operator {
             (is_saved && !job.body.expires).then(expiry)
         });
         let reports = strays.iter().map(|name| (name.as_str(), Chore::DeleteReport));
-        // The pool that its nodes are in now may have yet to take over its halt or pause.
-        let is_named = |pool: &str| cache.reports.iter().any(|(_, report)| report.body.pool == pool);
-        let pools = cache
-            .pools
-            .iter()
-            .filter(|(name, _)| !settings.pools.iter().any(|pool| pool.name == *name) && !is_named(name));
+        // A new pool may have yet to take over a halt or a pause.
+        let is_begun =
+            |pool: &PoolSettings| cache.pools.get(&pool.name).is_some_and(|it| it.body.status.mode.is_some());
+        let pools = cache.emptied_pools(settings).filter(|_| settings.pools.iter().all(is_begun));
         let needed = self.needed_secrets(configuration, &job_index);
         let secrets = cache
             .secrets
@@ -79,7 +77,7 @@ impl Operator {
             .filter(|(name, it)| it.body.ours && needed.as_ref().is_some_and(|all| !all.contains(*name)));
         let chores = jobs
             .chain(reports)
-            .chain(pools.map(|(name, _)| (name, Chore::DeletePool)))
+            .chain(pools.map(|name| (name, Chore::DeletePool)))
             .chain(secrets.map(|(name, _)| (name, Chore::DeleteSecret)));
         let due = chores.filter(|(name, _)| !self.pacing.is_resting(name, now)).take(CHORES_PER_PASS);
         due.map(|(name, chore)| (name.to_owned(), chore)).collect()

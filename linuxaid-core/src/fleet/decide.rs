@@ -50,6 +50,7 @@ impl Operator {
         let no_report = NodeStatus::default();
         let (members, strays) = self.members(settings, &job_index, &fresh, &no_report);
         let mut control_plane = ControlPlane::of(members.values().flatten());
+        let emptied = Vec::from_iter(self.cache.emptied_pools(settings));
         let room = jobs::room(&job_index);
         let mut pending = PendingWrites { strays, wake_at: Timestamp::MAX, ..PendingWrites::default() };
         for pool in &settings.pools {
@@ -72,7 +73,7 @@ impl Operator {
                 control_plane: &others,
                 members,
             };
-            if let Some(status) = handover::status(&view, |name| self.predecessor(settings, name)) {
+            if let Some(status) = handover::status(&view, &emptied, |name| self.predecessor(settings, name)) {
                 pending.pools.push((pool.name.clone(), status));
                 continue;
             }

@@ -17,11 +17,17 @@ pub(crate) enum Predecessor<'a> {
 
 /// The status to store before anything else of a pool, if it is new or has a predecessor to take over from.
 ///
+/// A new pool may also be the successor of the `emptied` ones, which neither the settings nor any report name.
 /// Reports then stop naming the predecessor, and only then is its `PoolRollout` deleted.
-pub(crate) fn status<'p>(view: &PoolView, find: impl Fn(&str) -> Predecessor<'p>) -> Option<PoolStatus> {
+pub(crate) fn status<'p>(
+    view: &PoolView,
+    emptied: &[&str],
+    find: impl Fn(&str) -> Predecessor<'p>,
+) -> Option<PoolStatus> {
     let (is_new, name) = (view.status.mode.is_none(), view.settings.name.as_str());
     let named = view.members.iter().map(|member| member.report.pool.as_str());
-    let earlier: BTreeSet<_> = named.filter(|pool| !pool.is_empty() && (is_new || *pool != name)).collect();
+    let mut earlier: BTreeSet<_> = named.filter(|pool| !pool.is_empty() && (is_new || *pool != name)).collect();
+    earlier.extend(emptied.iter().filter(|_| is_new));
     if !is_new && earlier.is_empty() && view.status.took_over.is_empty() {
         return None;
     }

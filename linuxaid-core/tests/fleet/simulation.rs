@@ -1,4 +1,4 @@
-//! Seeded random histories of a fleet. `LINUXAID_HISTORIES` sets how many there are.
+//! Seeded random histories of a fleet. `LINUXAID_HISTORIES` sets how many there are, and `LINUXAID_SEED` which.
 
 use std::{
     cell::RefCell,
@@ -106,13 +106,17 @@ mod ways_past_a_canary {
 }
 
 fn histories() -> u32 {
-    std::env::var("LINUXAID_HISTORIES").map_or(150, |count| count.parse().expect("LINUXAID_HISTORIES is a number"))
+    number("LINUXAID_HISTORIES", 150)
+}
+
+fn number(variable: &str, default: u32) -> u32 {
+    std::env::var(variable).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{variable} is no number")))
 }
 
 fn simulate(cases: u32, histories: impl Strategy<Value = History>) {
     let config = Config {
         cases,
-        rng_seed: RngSeed::Fixed(1),
+        rng_seed: RngSeed::Fixed(number("LINUXAID_SEED", 1).into()),
         failure_persistence: None,
         max_shrink_time: 20_000,
         ..Config::default()
