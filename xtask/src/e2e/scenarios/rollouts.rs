@@ -95,8 +95,7 @@ fn a_revision_that_stops_kubelet_halts(test: &Test) -> Result<()> {
     test.note("pushes do not end the halt while it is down");
     let mut revision = halted.revision;
     for number in 0..2 {
-        test.repo.write("README.md", &format!("Edition {number}"))?;
-        test.repo.push()?;
+        test.repo.commit(&[("README.md", &format!("Edition {number}"))])?;
         let pool = release.wait_for_pool("default", "the push", |pool| pool.revision != revision)?.status;
         assert!(pool.is(ConditionKind::Halted), "{pool:?}");
         revision = pool.revision;
