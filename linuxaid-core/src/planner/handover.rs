@@ -39,10 +39,7 @@ pub(crate) fn status<'p>(
             // A node that moves between two pools with nodes of their own brings only its own progress.
             Predecessor::Current(_) if view.status.counts.nodes > 0 => continue,
             Predecessor::Current(from) | Predecessor::Retired(from) => take_over(&mut status, pool, from),
-            Predecessor::Lost => {
-                status.state_lost |=
-                    view.settings.enforce || view.members.iter().any(|it| it.report.enforced().is_some());
-            }
+            Predecessor::Lost => status.state_lost = true,
         }
         status.took_over.extend((pool != name).then(|| pool.to_owned()));
     }

@@ -43,12 +43,15 @@ impl World {
         }
         let is_in_result = does_not_compile || matches!(harm, Some(Harm::Failure | Harm::LockOut | Harm::KillsPod));
         let shown_at = is_in_result.then(|| self.now + self.hosts[&node].run_time);
+        let seen = self.node(&node).unwrap_or_default();
         match (is_in_result, outcome.changes) {
             (true, _) => {}
+            // Nothing new befalls it.
             (false, 0) => return,
+            _ if harm == Some(Harm::Pressure) && !seen.bad_conditions.is_empty() => return,
             (false, _) => self.fuses.push((self.now + self.hosts[&node].run_time + FUSE, node.clone())),
         }
-        let gave_no_verdict = harm == Some(Harm::KillsPod);
+        let gave_no_verdict = harm == Some(Harm::KillsPod) || !seen.taints.is_empty();
         self.victims.push(Victim { node, run: index, shown_at, gave_no_verdict, is_healed: false, is_gone: false });
     }
 

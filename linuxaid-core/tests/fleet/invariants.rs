@@ -96,10 +96,9 @@ impl Invariants {
         let is_same_change = |other: &Run| other.inputs.data.get("change") == run.inputs.data.get("change");
         let is_accepted =
             world.victims.iter().any(|victim| victim.run < self.resumed && is_same_change(&world.runs[victim.run]));
+        let rolled_out = BTreeSet::from_iter(world.runs.iter().filter_map(|it| it.job.assignment.rolled_out));
         if is_accepted
-            && world.pool(&run.job.briefing.pool).rolled_out.is_some_and(|it| {
-                world.runs[..=index].iter().any(|other| other.job.assignment.revision == it && is_same_change(other))
-            })
+            && world.runs.iter().any(|it| is_same_change(it) && rolled_out.contains(&it.job.assignment.revision))
         {
             return;
         }

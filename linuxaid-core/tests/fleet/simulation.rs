@@ -207,6 +207,7 @@ impl Simulation {
         }
         for (event, seconds) in history.events {
             self.happen(event);
+            self.note_oblivion();
             self.world.wait(seconds);
             check_reports(&self.world);
             self.down_for = self.down_for.saturating_sub(1);
@@ -373,6 +374,23 @@ impl Simulation {
             Mishap::Drifted => world.host(node).motd = "edited".into(),
             Mishap::GotAnEntry => {
                 world.upgrade(json!({ "nodes": { node: { "hiera": { "motd": format!("own{}", self.counter) } } } }))
+            }
+        }
+    }
+
+    /// A pool whose `PoolRollout` is gone, and of whose nodes no report is left, cannot be told from a new one.
+    fn note_oblivion(&mut self) {
+        let (world, mut invariants) = (&self.world, self.invariants.borrow_mut());
+        for (index, lineage) in ["gpu", "default"].into_iter().enumerate() {
+            let is_member =
+                |node: &String| world.node(node).is_some_and(|it| it.labels.get("gpu").is_some() == (index == 0));
+            let has_report = world
+                .names(Kind::Report)
+                .iter()
+                .any(|node| is_member(node) && world.report(node).pool.starts_with(lineage));
+            let is_remembered = |pool: &String| pool.starts_with(lineage) && world.pool(pool).mode.is_some();
+            if !has_report && !world.names(Kind::Pool).iter().any(is_remembered) {
+                (invariants.is_paused[index], invariants.resumed) = (false, world.runs.len());
             }
         }
     }
