@@ -13,6 +13,7 @@ use crate::model::assignment::{Assignment, Briefing, Mode, Work};
 use crate::model::hash::{RunId, ShortHash};
 use crate::model::observed::{JobPhase, Kind};
 use crate::model::{metadata, reason::Reason, status::PoolStatus};
+use crate::planner::progress;
 use crate::planner::{Member, PoolView, Start, Trigger, schedule};
 use crate::ports::cluster::ReportWrite;
 use crate::ports::cluster::{Cluster, ClusterError, Creation, NewJob};
@@ -118,7 +119,7 @@ impl Withdrawal {
         let (assignment, node) = (member.activity.assignment()?, member.name.to_owned());
         let why = if member.node.ready {
             let may_have_changed_it = assignment.mode == Mode::Enforce && job_index.has_unfinished_pod(&node);
-            may_have_changed_it.then_some("The Job was no longer allowed, and was deleted as its pod was starting.")
+            may_have_changed_it.then_some(progress::WITHDRAWN)
         } else {
             Some("The node went NotReady before the run reported.")
         };

@@ -32,7 +32,7 @@ pub(super) struct RolloutMember<'a> {
     /// Its progress, where that is further than in its report.
     pub new_progress: Option<Box<NodeProgress>>,
     /// The pool lists it among its regressions.
-    pub has_regression: bool,
+    has_regression: bool,
     /// Its place in the rollout, while that has yet to try it.
     pub candidacy: Option<Tier>,
     /// It is in the current batch and has not run for it.

@@ -28,6 +28,9 @@ const REMOVAL_TAINTS: [&str; 5] = [
     "aws-node-termination-handler/spot-itn",
 ];
 
+/// The result of a Job that the operator itself deleted, which says nothing about its revision.
+pub(crate) const WITHDRAWN: &str = "The Job was no longer allowed, and was deleted as its pod was starting.";
+
 /// How a trial ended without proof.
 pub(super) enum Setback {
     Regression(Harm, String),
@@ -151,7 +154,7 @@ pub(super) fn step(
         (Watched, _, Health::Well) if has_soaked && !has_job => {
             let why = run.filter(|run| run.class() == Some(Class::Transient)).map(problem);
             let why = why.unwrap_or_else(|| "The operator did not see all of its run and soak.".to_owned());
-            (Unproven, Some(Setback::NoVerdict(why)))
+            (Unproven, (!why.ends_with(WITHDRAWN)).then_some(Setback::NoVerdict(why)))
         }
         (stage, ..) => (stage, None),
     };

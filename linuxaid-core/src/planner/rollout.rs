@@ -125,7 +125,12 @@ impl<'a> Rollout<'a> {
         if !self.is_window_open {
             return busy.unwrap_or(RolloutPhase::WindowClosed);
         }
-        let queue = batches::queue(view, members, batch.as_ref(), only_suspects, clock);
+        // A fix goes first to the node that was harmed last, which is the one that a change still in it has harmed.
+        let fixable =
+            status.regressions.iter().rev().filter(|it| only_suspects && regressions::can_try_fix(it, members));
+        let suspects = Vec::from_iter(fixable.take(if proof.nodes == 0 { 1 } else { usize::MAX }));
+        let may_go = |member: &RolloutMember| !only_suspects || suspects.iter().any(|it| member.suffered(it));
+        let queue = batches::queue(view, members, batch.as_ref(), may_go, clock);
         let open = batch.filter(|batch| batches::choose(members, &queue, batch, proof.taken));
         let batch = match (open, queue.first(), busy) {
             (Some(open), ..) => open,

@@ -1,7 +1,7 @@
 //! What harmful changes do to the machines, and the world's own record of it. The operator has no part in this.
 
 use jiff::{SignedDuration, Timestamp};
-use linuxaid_core::reason::Reason;
+use linuxaid_core::{hash::ShortHash, observed::Kind, reason::Reason};
 
 use crate::host::{self, Harm};
 use crate::world::World;
@@ -51,7 +51,10 @@ impl World {
             _ if harm == Some(Harm::Pressure) && !seen.bad_conditions.is_empty() => return,
             (false, _) => self.fuses.push((self.now + self.hosts[&node].run_time + FUSE, node.clone())),
         }
-        let gave_no_verdict = harm == Some(Harm::KillsPod) || !seen.taints.is_empty();
+        // A Job that was meant for an earlier Node of this name, which has vanished.
+        let uid = self.cluster.state().get(Kind::Node, &node).map(|it| ShortHash::of_bytes(&it.uid));
+        let is_for_another = uid != Some(self.runs[index].job.assignment.node.0);
+        let gave_no_verdict = harm == Some(Harm::KillsPod) || !seen.taints.is_empty() || is_for_another;
         self.victims.push(Victim { node, run: index, shown_at, gave_no_verdict, is_healed: false, is_gone: false });
     }
 

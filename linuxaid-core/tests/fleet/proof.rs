@@ -377,3 +377,18 @@ fn a_halt_and_the_history_keep_what_the_next_run_replaces() {
         ["Error: Exec[new]: returned 1", "File[motd] : v1 -> bad"]
     );
 }
+
+#[test]
+fn jobs_that_a_pause_withdraws_do_not_count_against_their_revision() {
+    let mut world = fleet();
+    world.upgrade(good("v2"));
+    while world.batches("v2").len() < 2 {
+        world.now += SignedDuration::from_millis(100);
+        world.wait(0);
+    }
+    world.steer("web", |spec| spec.paused = true);
+    world.wait(600);
+    assert_eq!((world.motds()[..3].to_vec(), world.pool("web").is(Halted)), (vec!["v2", "v1", "v1"], false));
+    world.steer("web", |spec| spec.paused = false);
+    world.until_ready();
+}

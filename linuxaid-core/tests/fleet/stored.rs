@@ -2,12 +2,10 @@
 
 use std::{fs, path::Path};
 
+use linuxaid_core::hash::RevocationHash;
 use linuxaid_core::observed::{Body, Pool, Secret};
+use linuxaid_core::status::{ConditionKind, RevokedKeySpec};
 use linuxaid_core::status::{NodeDetails, NodeStatus};
-use linuxaid_core::{
-    hash::RevocationHash,
-    status::{ConditionKind, RevokedKeySpec},
-};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 

@@ -57,11 +57,11 @@ pub(super) fn queue<'a>(
     view: &PoolView,
     members: &[RolloutMember<'a>],
     batch: Option<&Batch>,
-    only_suspects: bool,
+    may_go: impl Fn(&RolloutMember) -> bool,
     clock: &mut Clock,
 ) -> Vec<QueuePosition<'a>> {
     let position = |member: &RolloutMember<'a>| {
-        let tier = member.candidacy.filter(|_| !only_suspects || member.has_regression)?;
+        let tier = member.candidacy.filter(|_| may_go(member))?;
         let retry = member.last_run().and_then(|run| schedule::next_retry(view.settings.interval, run));
         retry.is_none_or(|time| clock.has_come(time)).then(|| QueuePosition {
             tier,
