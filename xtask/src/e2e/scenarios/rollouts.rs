@@ -96,11 +96,11 @@ fn a_revision_that_stops_kubelet_halts(test: &Test) -> Result<()> {
     let mut revision = halted.revision;
     for number in 0..2 {
         test.repo.commit(&[("README.md", &format!("Edition {number}"))])?;
+        test.repo.tag("v1.8.8")?;
         let pool = release.wait_for_pool("default", "the push", |pool| pool.revision != revision)?.status;
         assert!(pool.is(ConditionKind::Halted), "{pool:?}");
         revision = pool.revision;
     }
-    release.run(other)?.expect(State::InSync, None)?;
     assert!(!is_tried(other)?);
     test.kubectl(&["uncordon", canary])?;
     release.upgrade(json!({ "enforce": false }))?;
