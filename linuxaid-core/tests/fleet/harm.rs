@@ -48,13 +48,19 @@ impl World {
             (true, _) => {}
             // Nothing new befalls it.
             (false, 0) => return,
-            _ if harm == Some(Harm::Pressure) && !seen.bad_conditions.is_empty() => return,
+            // The pressure was there already, and the new data has replaced that of any other flaw.
+            _ if harm == Some(Harm::Pressure) && !seen.bad_conditions.is_empty() => {
+                let earlier = self.victims.iter_mut().filter(|it| it.node == node && !it.is_gone);
+                return earlier.for_each(|it| it.is_healed |= host::harm(&self.runs[it.run].inputs) != harm);
+            }
             (false, _) => self.fuses.push((self.now + self.hosts[&node].run_time + FUSE, node.clone())),
         }
         // A Job that was meant for an earlier Node of this name, which has vanished.
         let uid = self.cluster.state().get(Kind::Node, &node).map(|it| ShortHash::of_bytes(&it.uid));
         let is_for_another = uid != Some(self.runs[index].job.assignment.node.0);
-        let gave_no_verdict = harm == Some(Harm::KillsPod) || !seen.taints.is_empty() || is_for_another;
+        // Or for a pool that the node had left before the operator could see so.
+        let has_left = seen.labels.get("gpu").is_some() && self.runs[index].job.briefing.pool.as_str() == "default";
+        let gave_no_verdict = harm == Some(Harm::KillsPod) || !seen.taints.is_empty() || is_for_another || has_left;
         self.victims.push(Victim { node, run: index, shown_at, gave_no_verdict, is_healed: false, is_gone: false });
     }
 
