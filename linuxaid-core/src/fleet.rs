@@ -54,7 +54,9 @@ const CALLS_AT_ONCE: usize = 16;
 ///
 /// let release = Release { name: "agents".into(), restarted_at: None, entropy: [7; 32] };
 /// let mut operator = Operator::new(cluster.clone(), git, release);
-/// futures::executor::block_on(operator.reconcile(jiff::Timestamp::UNIX_EPOCH))?;
+/// // The first pass stores the pool's state and asks for another at once, which starts the Job.
+/// let first = futures::executor::block_on(operator.reconcile(jiff::Timestamp::UNIX_EPOCH))?;
+/// futures::executor::block_on(operator.reconcile(first.wake_at))?;
 /// assert_eq!(cluster.state().new_jobs[0].1.name, "agents-worker-1");
 /// # Ok::<(), linuxaid_core::fleet::ReconcileError>(())
 /// ```

@@ -95,7 +95,8 @@ fn the_crds_outlive_the_release_and_a_further_one_shares_nothing_with_it() -> Re
 fn only_the_operator_reads_secrets_and_only_nodes_are_read_outside_the_namespace() -> Result<()> {
     let release = render(&[BASE])?;
     let cluster_wide = Vec::from_iter(release.all("ClusterRole").map(|role| &role["rules"]));
-    assert_eq!(json!(cluster_wide), json!([[{"apiGroups": [""], "resources": ["nodes"], "verbs": ["list", "watch"]}]]));
+    let read_nodes = json!({"apiGroups": [""], "resources": ["nodes"], "verbs": ["get", "list", "watch"]});
+    assert_eq!(json!(cluster_wide), json!([[read_nodes]]));
     for (role, writes) in [
         ("-viewer", json!([])),
         ("-approver", json!([[["poolrollouts"], ["patch"]]])),
