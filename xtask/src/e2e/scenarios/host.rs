@@ -48,11 +48,10 @@ fn its_administrator_is_obeyed(test: &Test) -> Result<()> {
 
 fn hung_and_killed_runs_leave_nothing(test: &Test) -> Result<()> {
     let hang = "setsid sleep 3600 >/dev/null 2>&1 & echo $! $PPID >/srv/pids; wait";
-    let release = test.install(json!({
+    let mut release = test.install(json!({
         "enforce": true,
         "nodeSelector": only_on(&[WORKER]),
         "agentJob": { "activeDeadlineSeconds": 25 },
-        "rollout": { "maxFailures": 1 },
         "hiera": { "fixture::execs": { "hang": { "command": hang, "creates": "/srv/calm" } } },
     }))?;
     let hanging = || test.eventually("the command to hang", || test.run_on(WORKER, "grep ' ' /srv/pids"));
@@ -66,16 +65,17 @@ fn hung_and_killed_runs_leave_nothing(test: &Test) -> Result<()> {
     release.next_result(WORKER, &Report::default())?.expect(State::Failed, Some(Reason::TimedOut))?;
     expect_gone(&pids)?;
 
-    test.note("Puppet is killed outright");
+    test.note("the next revision's Puppet is killed outright");
     let timed_out = release.report(WORKER)?;
-    release.request_run(WORKER)?;
+    release.upgrade(json!({ "hiera": { "fixture::greeting": "second" } }))?;
     let pids = hanging()?;
     test.run_on(WORKER, "read -r _ puppet </srv/pids; touch /srv/calm; kill -KILL $puppet")?;
     release.next_result(WORKER, &timed_out)?.expect(State::Failed, Some(Reason::PuppetIncomplete))?;
     expect_gone(&pids)?;
 
     test.note("no lock is left behind");
-    release.run(WORKER)?.expect(State::InSync, None).map(drop)
+    release.upgrade(json!({ "hiera": { "fixture::greeting": "third" } }))?;
+    release.ready()?[WORKER].expect(State::InSync, None).map(drop)
 }
 
 fn a_full_disk_and_local_edits_do_no_harm(test: &Test) -> Result<()> {
